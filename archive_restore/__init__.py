@@ -1,0 +1,1 @@
+"""Sorts scans of mixed torn fragments by source and reassembles the originals."""

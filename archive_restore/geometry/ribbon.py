@@ -1,0 +1,77 @@
+"""A fragment's outline, found to a fraction of a pixel, and the band of colour along it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numba import njit
+
+from archive_restore.geometry.curves import inward_normals, resampled, signed_area, smoothed
+
+POINT_STEP_PX = 2.0
+POINTS_PER_NODE = 2  # the encoder describes every second point
+DEPTHS_PX = np.array([0.6, 1.7, 3.0, 4.5, 7.0, 10.5, 16.0])
+SHARP_DEPTHS = 4  # the deeper samples lie further apart, so they come from a blurrier copy
+MARGIN_PX = 4
+
+
+@dataclass(frozen=True)
+class Ribbon:
+    points: np.ndarray  # (n,) complex64, in working pixels: the fragment's own times the zoom
+    colours: np.ndarray  # (n, depths, 3) uint8
+
+
+@njit(cache=True)
+def _sample(image: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Bilinear samples, (n, channels), which repeat the border outside the image."""
+    height, width, channels = image.shape
+    values = np.empty((len(points), channels), np.float32)
+    for i in range(len(points)):
+        x, y = min(max(points[i].real, 0.0), width - 1.001), min(max(points[i].imag, 0.0), height - 1.001)
+        column, row = int(x), int(y)
+        right, down = x - column, y - row
+        for c in range(channels):
+            top = image[row, column, c] * (1 - right) + image[row, column + 1, c] * right
+            bottom = image[row + 1, column, c] * (1 - right) + image[row + 1, column + 1, c] * right
+            values[i, c] = top * (1 - down) + bottom * down
+    return values
+
+
+def _outline(image: np.ndarray) -> np.ndarray | None:
+    """The half-opaque contour around the largest part of a blurred RGBA image."""
+    contours, _ = cv2.findContours((image[..., 3] > 127.5).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    pixels = max(contours, key=cv2.contourArea, default=None)
+    if pixels is None or cv2.contourArea(pixels) < 9:
+        return None
+    curve = pixels[:, 0, 0] + 1j * pixels[:, 0, 1]
+    curve = smoothed(curve if signed_area(curve) > 0 else curve[::-1], 1.0)
+    normals = inward_normals(curve, 2)
+    inner, outer = _sample(image, curve)[:, 3], _sample(image, curve - normals)[:, 3]
+    curve = curve - normals * np.clip((inner - 127.5) / np.maximum(inner - outer, 30), -0.5, 1.2)
+    return resampled(smoothed(curve, 1.0), POINT_STEP_PX, POINTS_PER_NODE)
+
+
+def trace_ribbon(rgba: np.ndarray, zoom: float) -> Ribbon | None:
+    """The ribbon of a cut-out fragment at the working scale, or None if it is a mere speck at that scale."""
+    pad = math.ceil(MARGIN_PX / zoom)
+    image = cv2.copyMakeBorder(cv2.cvtColor(rgba, cv2.COLOR_RGBA2mRGBA), pad, pad, pad, pad, cv2.BORDER_CONSTANT)
+    if zoom != 1:
+        image = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
+    sharp = cv2.GaussianBlur(image.astype(np.float32), (5, 5), 0.75)
+    points = _outline(sharp)
+    if points is None:
+        return None
+    spots = points + DEPTHS_PX[:, None] * inward_normals(points, 2)
+    samples = np.concatenate(
+        [_sample(sharp, spots[:SHARP_DEPTHS].ravel()), _sample(cv2.pyrDown(sharp), spots[SHARP_DEPTHS:].ravel() / 2)]
+    ).reshape(len(DEPTHS_PX), -1, 4)
+    colours = samples[..., :3] * (255 / np.maximum(samples[..., 3:], 1))
+    for depth in range(1, len(DEPTHS_PX)):  # where the fragment is thinner than the ribbon, repeat the last colour
+        np.copyto(colours[depth], colours[depth - 1], where=samples[depth, :, 3:] < 32)
+    origin = ((pad + 0.5) * zoom - 0.5) * (1 + 1j)
+    return Ribbon(
+        (points - origin).astype(np.complex64), np.clip(colours + 0.5, 0, 255).astype(np.uint8).transpose(1, 0, 2)
+    )

@@ -1,0 +1,1 @@
+"""The networks, the join classifier and their shipped weights."""

@@ -1,0 +1,1 @@
+"""Finding and decoding the scans that users bring."""

@@ -1,0 +1,43 @@
+"""Torn training pictures. Each follows from its seed alone, so a resumed run sees what an unbroken one would."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from archive_restore.geometry.curves import as_xy, inward_normals
+from archive_restore.geometry.ribbon import POINTS_PER_NODE, Ribbon, trace_ribbon
+from archive_restore.training.simulation.conditions import Condition
+from archive_restore.training.simulation.pictures import draw_picture
+from archive_restore.training.simulation.pieces import tear_picture
+
+PIECE_SIDES_PX = (60, 130)  # the working scale brings the root of a typical fragment's area into this range
+PARTNER_REACH_PX = 6.5
+
+
+@dataclass(frozen=True)
+class Example:
+    ribbons: list[Ribbon]
+    poses: np.ndarray  # (fragments, 2): each ribbon's true pose in the picture
+
+
+def draw_example(rng: np.random.Generator, pictures: Sequence[np.ndarray], condition: Condition, count: int) -> Example:
+    picture = draw_picture(rng, pictures, count * rng.uniform(*PIECE_SIDES_PX) ** 2)
+    traced = [(trace_ribbon(piece.rgba, 1.0), piece.pose) for piece in tear_picture(rng, picture, count, condition)]
+    return Example([ribbon for ribbon, _ in traced if ribbon], np.array([pose for ribbon, pose in traced if ribbon]))
+
+
+def true_partners(example: Example) -> np.ndarray:
+    """For each node of the example, the node that faces it across a seam, or -1."""
+    outlines = [turn * ribbon.points + shift for ribbon, (turn, shift) in zip(example.ribbons, example.poses, strict=True)]
+    places = as_xy(np.concatenate([outline[::POINTS_PER_NODE] for outline in outlines]))
+    normals = np.concatenate([inward_normals(outline, 3)[::POINTS_PER_NODE] for outline in outlines])
+    owners = np.repeat(np.arange(len(outlines)), [len(outline) // POINTS_PER_NODE for outline in outlines])
+    distances, near = cKDTree(places).query(places, 6, distance_upper_bound=PARTNER_REACH_PX)
+    near = np.minimum(near, len(places) - 1)
+    facing = np.isfinite(distances) & (owners[near] != owners[:, None])
+    facing &= (normals[near] * normals[:, None].conj()).real < -0.4
+    return np.where(facing.any(1), near[np.arange(len(near)), facing.argmax(1)], -1)

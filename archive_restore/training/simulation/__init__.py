@@ -1,0 +1,1 @@
+"""Tears whole pictures into damaged fragments whose true arrangement is known."""
