@@ -1,0 +1,1 @@
+"""From judged seams to assemblies."""

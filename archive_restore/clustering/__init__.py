@@ -1,0 +1,1 @@
+"""Label propagation: bounded units of work, and source clusters."""

@@ -1,0 +1,134 @@
+"""Group matching: a posed pair is refitted and weighed against the whole free outline of both its assemblies."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from archive_restore.geometry.poses import Pose, compose, invert
+from archive_restore.matching.contacts import find_contacts, near_pairs
+from archive_restore.matching.evidence import COLUMN, FEATURES, SEAM_FEATURES, measure_seam, overlap
+from archive_restore.matching.fitting import LEAST_SCORE, SEED, grow_seam
+from archive_restore.matching.outlines import Layout, Outlines
+
+SAME_POSE_PX = 4.0
+SAME_POSE_TURN = 0.06
+_FEATURES, _SEAM_FEATURES = len(FEATURES), len(SEAM_FEATURES)
+
+
+class Seams(NamedTuple):
+    """Weighed seams, each between two assemblies."""
+
+    seeds: np.ndarray  # of `SEED`: the pair that each was grown from, with the refitted pose
+    features: np.ndarray  # (seams, FEATURES)
+    lengths: np.ndarray  # (seams,)
+    nodes: np.ndarray  # (sum of lengths, 2): the nodes that face each other
+
+
+def keep_seams(seams: Seams, kept: np.ndarray) -> Seams:
+    return Seams(seams.seeds[kept], seams.features[kept], seams.lengths[kept], seams.nodes[np.repeat(kept, seams.lengths)])
+
+
+@njit(cache=True)
+def assembly_pose(layout: Layout, seed: np.record) -> Pose:
+    """The pose that takes the assembly of a seed's b into that of its a."""
+    frame_a, frame_b = (layout.turns[seed.a], layout.shifts[seed.a]), (layout.turns[seed.b], layout.shifts[seed.b])
+    return compose(frame_a, compose((seed.turn, seed.shift), invert(frame_b)))
+
+
+@njit(cache=True)
+def fit_groups(
+    outlines: Outlines, layout: Layout, fixed: np.ndarray, moving: np.ndarray, pose: Pose, veto: bool
+) -> tuple[Pose, np.ndarray, np.ndarray, np.ndarray, float]:
+    """The refitted pose, the near pairs, the contacts from both sides, and the score: -inf where overlap vetoes it."""
+    pairs = near_pairs(outlines, layout, fixed, moving, pose)
+    contacts = find_contacts(outlines, layout, pairs, pose, True)
+    _, deep, _ = overlap(contacts, contacts[:0])
+    if veto and deep > 150 + 3 * len(contacts):  # far past what refitting can mend
+        return pose, pairs, contacts, contacts, -np.inf
+    pose, contacts, score = grow_seam(outlines, layout, pairs, pose)
+    reverse = find_contacts(outlines, layout, pairs[:, ::-1].copy(), invert(pose), True)
+    _, deep, _ = overlap(contacts, reverse)
+    return pose, pairs, contacts, reverse, -np.inf if veto and deep > 30 + 2 * max(score, 0.0) else score
+
+
+@njit(cache=True)
+def _weigh(
+    outlines: Outlines, layout: Layout, seeds: np.ndarray, members: np.ndarray, bounds: np.ndarray, veto: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """`seeds` come sorted by pair of assemblies, best first; `bounds` gives each one's two spans of `members`."""
+    features, lengths = np.full((len(seeds), _FEATURES), np.nan, np.float32), np.zeros(len(seeds), np.int64)
+    fitted, hopeless, poses, nodes = seeds.copy(), np.zeros(len(seeds), np.bool_), [(0j, 0j)][:0], [0][:0]
+    for k in range(len(seeds)):
+        seed = fitted[k]
+        a, b, pose = seed.a, seed.b, assembly_pose(layout, seed)
+        if k and (layout.owners[a] != layout.owners[seeds[k - 1].a] or layout.owners[b] != layout.owners[seeds[k - 1].b]):
+            poses.clear()
+        frame_b, repeated = (layout.turns[b], layout.shifts[b]), False
+        place = frame_b[0] * seed.place + frame_b[1]
+        for attempt in range(2):  # the same seam, reached from another pair, shows before refitting or after it
+            for turn, shift in poses:
+                miss = abs((turn - pose[0]) * place + shift - pose[1])
+                repeated |= abs(turn - pose[0]) < SAME_POSE_TURN and miss < SAME_POSE_PX
+            if attempt or repeated:
+                break
+            fixed, moving = members[bounds[k, 0] : bounds[k, 1]], members[bounds[k, 2] : bounds[k, 3]]
+            pose, pairs, contacts, reverse, score = fit_groups(outlines, layout, fixed, moving, pose, veto)
+        if repeated:
+            continue
+        hopeless[k] = score < LEAST_SCORE
+        if not hopeless[k]:
+            poses.append(pose)
+            seed.turn, seed.shift = compose(invert((layout.turns[a], layout.shifts[a])), compose(pose, frame_b))
+            seed.score = score
+            for column, value in enumerate(measure_seam(outlines, layout, pairs, contacts, reverse)):
+                features[k, column] = value
+            for contact in contacts:
+                if contact.seam:
+                    nodes.append(contact.partner)
+                    nodes.append(contact.node)
+                    lengths[k] += 1
+    return fitted, features, lengths, np.array(nodes).reshape(-1, 2)
+
+
+def _flipped(seeds: np.ndarray) -> np.ndarray:
+    flipped = seeds.copy()
+    flipped["a"], flipped["b"] = seeds["b"], seeds["a"]
+    flipped["place"] = seeds["turn"] * seeds["place"] + seeds["shift"]
+    flipped["turn"], flipped["shift"] = invert((seeds["turn"], seeds["shift"]))
+    return flipped
+
+
+def weigh_seams(outlines: Outlines, layout: Layout, seeds: np.ndarray, whole_groups: bool, veto: bool) -> Seams:
+    """The distinct seams that these seeds stand for, less those that overlap or have no support."""
+    owners = layout.owners
+    sizes = np.bincount(owners, minlength=len(owners))
+    rank = sizes * len(owners) + np.arange(len(owners))
+    seeds = np.where(rank[owners[seeds["a"]]] < rank[owners[seeds["b"]]], _flipped(seeds), seeds).astype(SEED)
+    seeds = seeds[np.lexsort((-seeds["score"], owners[seeds["b"]], owners[seeds["a"]]))]
+    ends = np.stack([seeds["a"], seeds["b"]], axis=1)
+    if whole_groups:
+        exposed = np.flatnonzero(np.logical_or.reduceat(layout.free, outlines.starts[:-1]))
+        members = exposed[np.argsort(owners[exposed], kind="stable")]
+        first, last = (np.searchsorted(owners[members], owners[ends], side) for side in ("left", "right"))
+    else:
+        members, first, last = np.arange(len(owners)), ends, ends + 1
+    seams = Seams(*_weigh(outlines, layout, seeds, members, np.stack([first, last], axis=2).reshape(-1, 4), veto))
+    seams.features[:, [COLUMN["larger_size"], COLUMN["smaller_size"]]] = sizes[owners[ends]]
+    return keep_seams(seams, seams.lengths > 0)
+
+
+def rivalry(seams: Seams, node_count: int) -> np.ndarray:
+    """(seams, 3): how strongly other seams claim the same edge: `rival_share`, `best_rival_share` and `lead`."""
+    scores = seams.seeds["score"]
+    claims = np.repeat(np.arange(len(scores)), 2 * seams.lengths)
+    nodes, strengths = seams.nodes.ravel(), scores[claims]
+    best, second = np.zeros(node_count), np.zeros(node_count)
+    np.maximum.at(best, nodes, strengths)
+    leading = strengths == best[nodes]
+    np.maximum.at(second, nodes[~leading], strengths[~leading])
+    rivals = np.where(leading, second[nodes], best[nodes]).reshape(-1, 2)
+    sides = np.add.reduceat(rivals, np.cumsum(seams.lengths) - seams.lengths) / seams.lengths[:, None]
+    return np.stack([sides.mean(1) / scores, sides.max(1) / scores, scores - sides.max(1)], axis=1).astype(np.float32)

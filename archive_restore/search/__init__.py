@@ -1,0 +1,1 @@
+"""Top-K: which fragments are worth matching against each other."""

@@ -1,0 +1,72 @@
+"""Small mixed heaps restored in memory, so that the join classifier learns from the very seams it will meet."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from archive_restore.assembly.best_first import Judge, assemble
+from archive_restore.geometry.poses import compose, invert
+from archive_restore.geometry.sectors import free_masks
+from archive_restore.matching.outlines import Layout, gather_outlines, loose_layout
+from archive_restore.models.descriptors import pack_nodes
+from archive_restore.models.encoder import Encoder
+from archive_restore.search.index import nearest_lists, search_shard, train_router
+from archive_restore.search.stretches import free_stretches, pick_queries, pick_stretches
+from archive_restore.search.votes import distinct_pairs, top_candidates
+from archive_restore.settings import AssemblySettings, SearchSettings
+from archive_restore.training.examples import draw_example
+from archive_restore.training.simulation.conditions import draw_condition
+
+ROUNDS = 3
+RIGHT_WITHIN_PX = 6.0
+RIGHT_WITHIN_TURN = np.radians(5)
+
+
+@dataclass(frozen=True)
+class Heap:
+    described: list[np.ndarray]
+    sources: np.ndarray
+    poses: np.ndarray  # (fragments, 2)
+
+    def right(self, seeds: np.ndarray) -> np.ndarray:
+        """Which seeds are true joins in the true pose."""
+        a, b = seeds["a"], seeds["b"]
+        turn, shift = compose(invert(tuple(self.poses[a].T)), tuple(self.poses[b].T))
+        miss = np.abs((turn - seeds["turn"]) * seeds["place"] + shift - seeds["shift"])
+        posed = (miss < RIGHT_WITHIN_PX) & (np.abs(turn - seeds["turn"]) < RIGHT_WITHIN_TURN)
+        return posed & (self.sources[a] == self.sources[b])
+
+
+def draw_heap(rng: np.random.Generator, pictures: Sequence[np.ndarray], encoder: Encoder) -> Heap:
+    """Pictures in one state of repair. Some heaps come from a few look-alikes, which breed the hardest rivals."""
+    condition = draw_condition(rng, "varied")
+    if rng.random() < 0.4:
+        pictures = [pictures[i] for i in rng.integers(len(pictures), size=rng.integers(1, 5))]
+    examples = [draw_example(rng, pictures, condition, int(rng.integers(6, 41))) for _ in range(rng.integers(2, 26))]
+    ribbons = [ribbon for example in examples for ribbon in example.ribbons]
+    return Heap(
+        [pack_nodes(*pair) for pair in zip(ribbons, encoder.describe(ribbons), strict=True)],
+        np.repeat(np.arange(len(examples)), [len(example.ribbons) for example in examples]),
+        np.concatenate([example.poses for example in examples]),
+    )
+
+
+def restore_heap(described: list[np.ndarray], judge: Judge) -> Layout:
+    """The product's rounds, for a heap that is a single cluster and a single shard."""
+    search, fragments = SearchSettings(), np.arange(len(described))
+    outlines = gather_outlines(described)
+    layout, indexed = loose_layout(outlines), pick_stretches(described, fragments, search.index_every)
+    centroids = train_router(indexed.codes[::3], len(indexed.codes), 2**40).centroids
+    for number in range(ROUNDS):
+        masks = free_masks(layout.free, np.diff(outlines.starts))
+        stretches, queries = free_stretches(indexed, masks), pick_queries(described, fragments, masks, search)
+        lists, probes = nearest_lists(centroids, stretches.codes, 1), nearest_lists(centroids, queries.codes, search.probes)
+        hits = search_shard(stretches.codes, lists[:, 0], stretches.fragments, queries.codes, probes, search.hits)
+        pairs, ranks = distinct_pairs(top_candidates(queries.fragments, hits, layout.owners, search))
+        joins = assemble(outlines, layout, pairs, ranks, judge, AssemblySettings(), sure_only=number == 0)
+        if number and not joins["used"].any():
+            break
+    return layout

@@ -1,0 +1,93 @@
+"""Teaches the cascade: records the seams of simulated heaps with their truth, and fits trees and pair network."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import lightgbm
+import numpy as np
+import torch
+from scipy.special import expit
+from torch import Tensor
+
+from archive_restore.matching.cascade import Cascade, undecided, windows_of
+from archive_restore.matching.evidence import COLUMN, FEATURES
+from archive_restore.matching.groups import Seams
+from archive_restore.matching.outlines import Outlines
+from archive_restore.models.descriptors import partner_signs
+from archive_restore.models.pair_network import PairNetwork
+from archive_restore.models.windows import Windows
+from archive_restore.training.descent import mixed_precision
+from archive_restore.training.heaps import Heap, restore_heap
+
+EASY_SHARE = 0.1  # of the seams that are plainly wrong, only this share is kept, with a weight to match
+PAIRS_PER_STEP = 128
+Lessons = dict[str, np.ndarray]
+
+
+def rule_of_thumb(features: np.ndarray) -> np.ndarray:
+    """Stands in for the trees until the first are trained."""
+    return expit(features[:, COLUMN["lead"]] - 2 + 10 * (features[:, COLUMN["score_per_node"]] - 0.3))
+
+
+@dataclass
+class _Recorder:
+    """A judge that passes on a cascade's verdicts and notes what it saw."""
+
+    heap: Heap
+    cascade: Cascade
+    rng: np.random.Generator
+    keep_windows: bool
+    parts: list[Lessons] = field(default_factory=list)
+
+    def __call__(self, outlines: Outlines, seams: Seams, rows: np.ndarray) -> np.ndarray:
+        right, cheap = self.heap.right(seams.seeds[rows]), seams.features[rows]
+        cheap[:, COLUMN["network"]] = np.nan
+        first = self.cascade.trees(cheap)
+        probabilities = self.cascade(outlines, seams, rows)
+        easy = (first < 0.003) & ~right
+        kept = ~easy | (self.rng.random(len(rows)) < EASY_SHARE)
+        weights = np.where(easy, 1 / EASY_SHARE, 1).astype(np.float32)
+        self.parts.append({"features": cheap[kept], "right": right[kept], "weights": weights[kept]})
+        seen = ~np.isnan(seams.features[rows, COLUMN["network"]])
+        self.parts.append({"features": seams.features[rows[seen]], "right": right[seen], "weights": weights[seen] ** 0})
+        hard = undecided(first) | (self.rng.random(len(rows)) < np.where(right, 0.3, 0.03))
+        if self.keep_windows and hard.any():
+            self.parts.append(windows_of(outlines, seams, rows[hard])._asdict() | {"window_right": right[hard]})
+        return probabilities
+
+
+def merged(parts: Sequence[Lessons]) -> Lessons:
+    names = {name for part in parts for name in part}
+    return {name: np.concatenate([part[name] for part in parts if name in part]) for name in names}
+
+
+def record_heap(heap: Heap, cascade: Cascade, rng: np.random.Generator, keep_windows: bool) -> Lessons:
+    recorder = _Recorder(heap, cascade, rng, keep_windows)
+    restore_heap(heap.described, recorder)
+    return merged(recorder.parts)
+
+
+def fit_trees(lessons: Lessons) -> lightgbm.Booster:
+    parameters = {
+        "objective": "binary", "learning_rate": 0.12, "num_leaves": 40, "min_data_in_leaf": 40, "lambda_l2": 5,
+        "max_delta_step": 4, "feature_fraction": 0.6, "max_bin": 127, "monotone_constraints": list(FEATURES.values()),
+        "deterministic": True, "force_col_wise": True, "num_threads": torch.get_num_threads(), "verbose": -1,
+    }  # fmt: skip
+    data = lightgbm.Dataset(lessons["features"], lessons["right"], weight=lessons["weights"], feature_name=list(FEATURES))
+    return lightgbm.train(parameters, data, 160)
+
+
+def pair_loss(network: PairNetwork, lessons: Lessons, seed: int, step: int) -> Tensor:
+    rng = np.random.default_rng([seed, 2, step])
+    rows = rng.integers(len(lessons["window_right"]), size=PAIRS_PER_STEP)
+    windows = Windows(*(lessons[name][rows] for name in Windows._fields))
+    if step % 2:  # the same seams, seen from the other side
+        codes, *rest = (np.ascontiguousarray(part[:, ::-1, ::-1]) for part in windows)
+        windows = Windows(codes * partner_signs(codes.shape[-1]).astype(np.int8), *rest)
+    device = network.stem.weight.device
+    with mixed_precision(device):
+        logits = network(windows)
+    right = torch.from_numpy(lessons["window_right"][rows]).to(device).float()
+    return torch.nn.functional.binary_cross_entropy_with_logits(logits, right)

@@ -1,0 +1,148 @@
+"""Scores placements against a set's truth. docs/benchmarks.md defines each figure."""
+
+from __future__ import annotations
+
+import cmath
+import csv
+import json
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from archive_restore.errors import RestoreError
+from archive_restore.geometry.poses import Pose, compose, from_matrix, invert
+
+MAX_TURN = math.radians(5)
+PAPER_TOLERANCE_PX = 100
+Pair = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Placement:
+    fragment: str
+    file: str
+    centre: complex
+    cluster: str
+    assembly: str
+    pose: Pose
+
+
+@dataclass(frozen=True)
+class Truth:
+    fragments: dict[str, Placement]  # a true placement's cluster and assembly are its source
+    unscored: set[str]
+    pairs: set[Pair]
+    tolerance_px: float
+
+
+def read_truth(folder: Path) -> Truth:
+    path = folder / "truth.json"
+    try:
+        truth = json.loads(path.read_text(encoding="utf-8-sig"))
+        if truth["material"] == "strips":
+            raise RestoreError(f"{path}: sets of strips cannot be scored, only torn and broken pieces")
+        fragments = {
+            name: Placement(
+                name, f["file"], complex(*f["at"]), f["source"], f["source"], from_matrix(f.get("matrix", np.eye(2, 3)))
+            )
+            for name, f in truth["fragments"].items()
+        }
+        unscored = {name for name, f in truth["fragments"].items() if f.get("unscored")}
+        return Truth(fragments, unscored, {(a, b) for a, b in truth["pairs"]}, truth["tolerance"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise RestoreError(f"{path}: not a set's truth ({error!r})") from error
+
+
+def read_placements(path: Path) -> list[Placement]:
+    try:
+        with path.open(newline="", encoding="utf-8-sig") as stream:
+            return [
+                Placement(
+                    row.get("fragment", ""),
+                    row["file"],
+                    complex(float(row["x"]), float(row["y"])),
+                    row.get("cluster", row["assembly"]),
+                    row["assembly"],
+                    from_matrix([[float(row[f"m{r}{c}"]) for c in range(3)] for r in range(2)]),
+                )
+                for row in csv.DictReader(stream)
+            ]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise RestoreError(f"{path}: not a table of placements as `export` writes it ({error!r})") from error
+
+
+def identify(truth: Truth, placements: Iterable[Placement]) -> dict[str, Placement]:
+    """Each scored fragment's placement: the row of its file whose centroid is mutually nearest."""
+    rows, wanted = defaultdict(list), defaultdict(list)
+    for placement in placements:
+        rows[placement.file].append(placement)
+    for fragment in truth.fragments.values():
+        wanted[fragment.file].append(fragment)
+
+    def nearest(among: list[Placement], to: Placement) -> Placement:
+        return min(among, key=lambda other: abs(other.centre - to.centre))
+
+    found = {n: nearest(rows[f.file], f) for n, f in truth.fragments.items() if rows[f.file] and n not in truth.unscored}
+    return {name: row for name, row in found.items() if nearest(wanted[row.file], row).fragment == name}
+
+
+def share(part: float, whole: float) -> float:
+    return part / whole if whole else 0.0
+
+
+def adjusted_rand(left: Sequence[Hashable], right: Sequence[Hashable]) -> float:
+    def pairs(items: Iterable[Hashable]) -> int:
+        return sum(math.comb(count, 2) for count in Counter(items).values())
+
+    chance, best = share(pairs(left) * pairs(right), math.comb(len(left), 2)), (pairs(left) + pairs(right)) / 2
+    return 1.0 if best == chance else (pairs(zip(left, right, strict=True)) - chance) / (best - chance)
+
+
+def posed_pairs(truth: Truth, placed: dict[str, Placement], pairs: Iterable[Pair], tolerance_px: float) -> set[Pair]:
+    """The pairs that share an assembly and a source in the right relative pose, judged midway between them."""
+
+    def right(a: str, b: str) -> bool:
+        true_a, true_b = truth.fragments[a], truth.fragments[b]
+        middle = sum(f.pose[0] * f.centre + f.pose[1] for f in (true_a, true_b)) / 2
+        (turn_a, shift_a), (turn_b, shift_b) = (compose(placed[f.fragment].pose, invert(f.pose)) for f in (true_a, true_b))
+        slip_px = abs((turn_a - turn_b) * middle + shift_a - shift_b) / abs(turn_a)
+        posed = slip_px <= tolerance_px and abs(cmath.phase(turn_a / turn_b)) <= MAX_TURN
+        return posed and true_a.assembly == true_b.assembly and placed[a].assembly == placed[b].assembly
+
+    return {(a, b) for a, b in pairs if a in placed and b in placed and right(a, b)}
+
+
+def _spanning_joins(pairs: set[Pair]) -> int:
+    names, ends = np.unique(np.array(list(pairs), str).reshape(-1, 2), return_inverse=True)
+    graph = coo_array((np.ones(len(pairs)), ends.reshape(-1, 2).T), (len(names), len(names)))
+    return len(names) - connected_components(graph, directed=False)[0]
+
+
+def score(truth: Truth, placed: dict[str, Placement]) -> dict[str, float]:
+    scored = [f for name, f in truth.fragments.items() if name not in truth.unscored]
+    sources = [f.assembly for f in scored]
+    right = posed_pairs(truth, placed, truth.pairs, truth.tolerance_px)
+    precision = share(_spanning_joins(right), len(placed) - len({row.assembly for row in placed.values()}))
+    recall = share(len(right), len(truth.pairs))
+
+    def ari(column: str) -> float:
+        labels = [getattr(placed[f.fragment], column) if f.fragment in placed else (f.fragment,) for f in scored]
+        return adjusted_rand(sources, labels)
+
+    return {
+        "fragments": len(scored),
+        "found": share(len(placed), len(scored)),
+        "paper_recall": share(len(posed_pairs(truth, placed, truth.pairs, PAPER_TOLERANCE_PX)), len(truth.pairs)),
+        "precision": precision,
+        "recall": recall,
+        "f1": share(2 * precision * recall, precision + recall),
+        "ari": ari("assembly"),
+        "whole_sources": 1 - share(len({truth.fragments[a].assembly for a, _ in truth.pairs - right}), len(set(sources))),
+        "cluster_ari": ari("cluster"),
+    }
