@@ -19,3 +19,15 @@ class SettingsError(RestoreError):
 
 class WeightsError(RestoreError):
     """A weights folder is incomplete or does not fit its networks."""
+
+
+class StorageError(RestoreError):
+    """A disk or S3 refused a read or a write. Nothing is lost: the same command goes on from where it stopped."""
+
+
+class DamageError(ArchiveError):
+    """A file of the archive is missing or does not match its checksum."""
+
+
+class WorkerError(RestoreError):
+    """A task's worker kept dying, or the cluster cannot be reached."""

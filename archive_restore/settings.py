@@ -1,11 +1,18 @@
-"""Frozen, typed settings. Lengths are in working pixels."""
+"""Frozen, typed settings, and the TOML file that overrides them. docs/usage.md describes each."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal
+import math
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from archive_restore.errors import SettingsError
 
 DamageName = Literal["normal", "hard", "severe", "worn", "varied"]
+Section = TypeVar("Section")
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,18 @@ class NetworkSettings:
     decoder_heads: int = 4
     scorer_width: int = 16
 
+    def __post_init__(self) -> None:
+        if self.branch_width % self.fusion_heads or self.descriptor_width % self.decoder_heads:
+            raise SettingsError("branch_width must be a multiple of fusion_heads, and descriptor_width of decoder_heads")
+
+
+@dataclass(frozen=True)
+class TrainingSettings:
+    networks: NetworkSettings = field(default_factory=NetworkSettings)
+    encoder_steps: int = 12_000
+    heaps: int = 240
+    pair_steps: int = 2500
+
 
 @dataclass(frozen=True)
 class SearchSettings:
@@ -31,15 +50,56 @@ class SearchSettings:
     probes: int = 6
     top_k: int = 20
     least_votes: float = 0.03
-    shard_megabytes: float = 128
+    shard_megabytes: float = 128.0
 
 
 @dataclass(frozen=True)
 class AssemblySettings:
-    hypotheses: int = 4  # peaks of the matching matrix that are grown into poses
+    hypotheses: int = 4
     leading_candidates: int = 4
     thresholds: tuple[float, ...] = (0.98, 0.9, 0.7)
     pair_network: bool = True
     group_matching: bool = True
     overlap_veto: bool = True
     joint_refinement: bool = True
+
+    def __post_init__(self) -> None:
+        if not self.thresholds or list(self.thresholds) != sorted(self.thresholds, reverse=True) or self.thresholds[0] > 1:
+            raise SettingsError("thresholds must be probabilities, from the highest to the lowest")
+
+
+@dataclass(frozen=True)
+class Settings:
+    zoom: float | None = None  # chosen from the fragments if None
+    cluster_fragments: int = 1024
+    search: SearchSettings = field(default_factory=SearchSettings)
+    assembly: AssemblySettings = field(default_factory=AssemblySettings)
+
+
+def _value(name: str, value: Any, default: Any) -> Any:
+    if is_dataclass(default) and isinstance(value, Mapping):
+        return overridden(default, value)
+    if isinstance(default, tuple) and isinstance(value, list | tuple):
+        return tuple(_value(name, item, default[0]) for item in value)
+    kind = float if default is None else type(default)
+    if value is None and default is None or (kind is bool and isinstance(value, bool)):
+        return value
+    if kind in (int, float) and type(value) in (int, kind) and 0 < value < math.inf:
+        return kind(value)
+    wanted = {bool: "true or false", int: "a whole number above 0", float: "a number above 0", tuple: "a list"}
+    raise SettingsError(f"{name} must be {wanted.get(kind, 'a table')}, not {value!r}")
+
+
+def overridden(defaults: Section, values: Mapping[str, Any]) -> Section:
+    section: Any = defaults
+    known = [setting.name for setting in fields(section)]
+    if unknown := [name for name in values if name not in known]:
+        raise SettingsError(f"{unknown[0]} is not a setting; here they are {', '.join(known)}")
+    return replace(section, **{name: _value(name, value, getattr(section, name)) for name, value in values.items()})
+
+
+def read_settings(path: Path | None, defaults: Section) -> Section:
+    try:
+        return overridden(defaults, tomllib.loads(path.read_text(encoding="utf-8-sig"))) if path else defaults
+    except (OSError, ValueError, SettingsError) as error:
+        raise SettingsError(f"{path}: {error}") from error

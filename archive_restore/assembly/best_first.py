@@ -48,9 +48,13 @@ class Assembler:
             self._update(np.isin(self.seams.seeds["a"], changed) | np.isin(self.seams.seeds["b"], changed))
 
     def joins(self) -> np.ndarray:
-        """Of `JOIN`: the joins made, then the open seams worth reporting."""
-        open_seams = zip(self.seams.seeds["a"], self.seams.seeds["b"], self.probabilities, strict=True)
-        return np.array(self.made + [(a, b, p, False) for a, b, p in open_seams if p >= LEAST_REPORTED], JOIN)
+        """Of `JOIN`: the joins made, then the open seams that are likely at all, or their fragment's best."""
+        order = np.argsort(-self.probabilities, kind="stable")
+        seeds, probabilities = self.seams.seeds[order], self.probabilities[order]
+        reported = probabilities >= LEAST_REPORTED
+        reported[np.unique(np.stack([seeds["a"], seeds["b"]], axis=1), return_index=True)[1] // 2] = True
+        open_seams = zip(seeds["a"][reported], seeds["b"][reported], probabilities[reported], strict=True)
+        return np.array(self.made + [(a, b, probability, False) for a, b, probability in open_seams], JOIN)
 
     def _assembly_pairs(self, seeds: np.ndarray) -> np.ndarray:
         a, b = self.layout.owners[seeds["a"]], self.layout.owners[seeds["b"]]

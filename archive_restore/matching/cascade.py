@@ -4,14 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
+from typing import TYPE_CHECKING
 
+import lightgbm
 import numpy as np
 
-from archive_restore.matching.evidence import COLUMN
+from archive_restore.errors import WeightsError
+from archive_restore.matching.evidence import COLUMN, FEATURES
 from archive_restore.matching.groups import Seams
 from archive_restore.matching.outlines import Outlines
 from archive_restore.matching.windows import cut_windows
+from archive_restore.models.weights import PAIR_NETWORK, TREES, Weights
 from archive_restore.models.windows import Windows
+
+if TYPE_CHECKING:
+    from archive_restore.models.pair_network import PairNetwork
 
 UNDECIDED = (0.05, 0.98)
 
@@ -38,3 +46,23 @@ class Cascade:
             seams.features[rows[unsure], COLUMN["network"]] = self.network(windows_of(outlines, seams, rows[unsure]))
             probabilities[unsure] = self.trees(seams.features[rows[unsure]])
         return probabilities
+
+
+def predictor(trees: lightgbm.Booster) -> Callable[[np.ndarray], np.ndarray]:
+    return partial(trees.predict, num_threads=1)  # type: ignore[return-value]
+
+
+def load_cascade(weights: Weights, with_network: bool) -> Cascade:
+    @cache
+    def network() -> PairNetwork:  # a worker that meets no doubtful seam never imports torch
+        from archive_restore.models.pair_network import PairNetwork
+
+        return weights.load(PairNetwork(weights.networks), PAIR_NETWORK)
+
+    try:
+        trees = lightgbm.Booster(model_str=weights.files[TREES].decode())
+    except (lightgbm.basic.LightGBMError, ValueError) as error:
+        raise WeightsError(f"{weights.folder / TREES} is not a LightGBM model: {error}") from error
+    if trees.feature_name() != list(FEATURES):
+        raise WeightsError(f"{weights.folder / TREES} reads other evidence than this release measures: train it again")
+    return Cascade(predictor(trees), (lambda windows: network().logits(windows)) if with_network else None)

@@ -14,7 +14,6 @@ from archive_restore.search.votes import Hits
 EXACT_UP_TO = 12_000  # stretches; a smaller index is a single list
 SAMPLES_PER_LIST = 48
 BYTES_PER_STRETCH = 40  # besides its code: ids, sector and list, as stored and as FAISS holds them
-HEADROOM = 2  # an index is retrained once it has grown by this factor
 
 
 class Router(NamedTuple):
@@ -28,17 +27,19 @@ def list_count(stretches: int) -> int:
 
 def nearest_lists(centroids: np.ndarray, codes: np.ndarray, count: int) -> np.ndarray:
     """(codes, count), or fewer columns if there are fewer lists."""
+    if not len(codes):
+        return np.empty((0, 1), np.int32)
     _, lists = faiss.knn(codes.astype(np.float32), centroids, min(count, len(centroids)), faiss.METRIC_INNER_PRODUCT)
     return lists.astype(np.int32)
 
 
-def train_router(sample: np.ndarray, stretches: int, shard_bytes: int) -> Router:
-    """Lists from k-means on a sample of codes, dealt into shards that stay within budget as the index grows."""
+def train_router(sample: np.ndarray, stretches: int, shard_bytes: float) -> Router:
+    """Lists from k-means on a sample of codes, dealt into shards of about `shard_bytes` in memory."""
     lists = min(list_count(stretches), len(sample))
     kmeans = faiss.Kmeans(sample.shape[1], lists, niter=6, spherical=True, seed=0, min_points_per_centroid=1)
     kmeans.train(sample * np.float32(QUANTUM))
     shares = np.bincount(nearest_lists(kmeans.centroids, sample, 1)[:, 0], minlength=lists) / len(sample)
-    count = math.ceil(HEADROOM * stretches * (2 * sample.shape[1] + BYTES_PER_STRETCH) / shard_bytes)
+    count = math.ceil(stretches * (2 * sample.shape[1] + BYTES_PER_STRETCH) / shard_bytes)
     shards = ((np.cumsum(shares) - shares / 2) * count).astype(int).clip(max=count - 1)
     return Router(kmeans.centroids, np.unique(shards, return_inverse=True)[1])
 

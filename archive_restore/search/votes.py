@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from archive_restore.settings import SearchSettings
 CANDIDATE = np.dtype([("a", "i4"), ("b", "i4"), ("votes", "i4"), ("rank", "i4")])
 LEAST_SIMILARITY = 0.25
 VOTES_PER_UNIT = 1000  # votes are whole numbers, so that sums do not depend on their order
+STRONG_VOTES = 500
+SLEEPERS_PER_ASSEMBLY = 4
 
 
 class Hits(NamedTuple):
@@ -20,9 +23,14 @@ class Hits(NamedTuple):
     fragments: np.ndarray
 
 
-def best_hits(hits: Hits, count: int) -> Hits:
-    order = np.argsort(-hits.similarities, axis=1, kind="stable")[:, :count]
-    return Hits(*(np.take_along_axis(part, order, 1) for part in hits))
+def merge_hits(queries: int, count: int, found: Sequence[tuple[np.ndarray, Hits]]) -> Hits:
+    """The best `count` hits of each query, from what each shard found for the queries that visited it."""
+    best = Hits(np.full((queries, count), -1, np.float32), np.full((queries, count), -1, np.int32))
+    for rows, hits in found:
+        both = Hits(*(np.hstack([old[rows], new]) for old, new in zip(best, hits, strict=True)))
+        order = np.argsort(-both.similarities, axis=1, kind="stable")[:, :count]
+        best.similarities[rows], best.fragments[rows] = (np.take_along_axis(part, order, 1) for part in both)
+    return best
 
 
 def places_in_runs(keys: np.ndarray) -> np.ndarray:
@@ -42,6 +50,19 @@ def top_candidates(askers: np.ndarray, hits: Hits, owners: np.ndarray, settings:
     candidates["a"], candidates["b"], candidates["votes"] = pairs[order] >> 32, pairs[order] & 0xFFFFFFFF, votes[order]
     candidates["rank"] = places_in_runs(candidates["a"])
     return candidates[(candidates["rank"] < settings.top_k) & (candidates["votes"] >= settings.least_votes * VOTES_PER_UNIT)]
+
+
+def few_sleepers(candidates: np.ndarray, owners: np.ndarray, active: np.ndarray) -> np.ndarray:
+    """Lets an assembly wake only its few likeliest partners among those at rest, so that a round costs in
+    proportion to what is new and not to the whole archive."""
+    sleeping = np.flatnonzero(~active[candidates["b"]])
+    asked = candidates[sleeping]
+    pairs, which = np.unique(owners[asked["a"]] << 32 | owners[asked["b"]], return_inverse=True)
+    votes = np.bincount(which, asked["votes"], len(pairs))
+    order = np.lexsort((-votes, pairs >> 32))
+    woken = np.empty(len(pairs), bool)
+    woken[order] = places_in_runs(pairs[order] >> 32) < SLEEPERS_PER_ASSEMBLY
+    return np.delete(candidates, sleeping[~(woken & (votes >= STRONG_VOTES / 4) | (votes >= 4 * STRONG_VOTES))[which]])
 
 
 def distinct_pairs(candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

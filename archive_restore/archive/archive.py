@@ -1,0 +1,96 @@
+"""An open archive: its table of keys, and commits that stay safe beside other writers and `gc`."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+import numpy as np
+
+from archive_restore.archive.folders import Folder, open_folder
+from archive_restore.archive.manifests import WHOLE_EVERY, Entry, Manifest, latest_number, read_table, write_manifest
+from archive_restore.archive.segments import Segment, Segments
+from archive_restore.errors import ArchiveError, RestoreError
+
+
+def digest(*inputs: object) -> str:
+    """A short name for everything that a result depends on: arrays, and whatever JSON can hold."""
+    state = hashlib.sha256()
+    for value in inputs:
+        data = value.tobytes() if isinstance(value, np.ndarray) else json.dumps(value, sort_keys=True).encode()
+        state.update(len(data).to_bytes(8) + data)
+    return state.hexdigest()[:24]
+
+
+class Archive:
+    def __init__(self, location: str | os.PathLike[str], create: bool = False, salvage: bool = False) -> None:
+        """With `salvage`, damaged manifests are left out and kept in `damage`, and the next commit is whole."""
+        self.folder: Folder = open_folder(location)
+        self.segments = Segments(self.folder)
+        self._salvage = salvage
+        if create and latest_number(self.folder) < 0:
+            write_manifest(self.folder, Manifest(0, True, {}))
+        self.refresh()
+
+    def refresh(self) -> None:
+        self.number = latest_number(self.folder)
+        if self.number < 0:
+            raise ArchiveError(f"{self.folder.url}: there is no archive here; `ingest` or `restore` makes one")
+        self.entries, self.damage = read_table(self.folder, self.number)
+        if self.damage and not self._salvage:
+            raise self.damage[0]
+
+    def under(self, kind: str) -> dict[str, Entry]:
+        """The entries whose keys begin `kind/`, oldest first."""
+        found = (item for item in self.entries.items() if item[0].startswith(f"{kind}/"))
+        return dict(sorted(found, key=lambda item: (item[1].order, item[0])))
+
+    def segment(self, key: str) -> Segment:
+        entry = self.entries.get(key)
+        if entry is None or entry.segment is None:
+            raise ArchiveError(f"{self.folder.url}: another job changed the archive meanwhile; run the command again")
+        return entry.segment
+
+    def commit(
+        self, add: Mapping[str, Entry], drop: Iterable[str] = (), unchanged: Mapping[str, Entry | None] | None = None
+    ) -> bool:
+        """Drops, then adds, atomically; a key that exists keeps its value.
+
+        Returns False, and changes nothing, if a key in `unchanged` has another value by now.
+        """
+        drop, job = set(drop), f"jobs/{self.segments.job}"
+        while all(self.entries.get(key) == entry for key, entry in (unchanged or {}).items()):
+            number = self.number + 1
+            added = {key: replace(e, order=number) for key, e in add.items() if key in drop or key not in self.entries}
+            if self.segments.job and job not in drop:
+                if job not in self.entries:
+                    raise ArchiveError(f"{self.folder.url}: `gc` took this job for dead; run the command again")
+                added[job] = replace(self.entries[job], facts={"seen": time.time()})
+            manifest = Manifest(number, False, added, drop)
+            entries = manifest.applied_to(self.entries)
+            if number % WHOLE_EVERY == 0 or self.damage:
+                manifest = Manifest(number, True, entries)
+            if write_manifest(self.folder, manifest):
+                self.number, self.entries, self.damage = number, entries, []
+                return True
+            self.refresh()
+        return False
+
+    @contextmanager
+    def job(self) -> Iterator[Archive]:
+        """While a job is listed, `gc` spares what it writes and all that it may still read."""
+        name = uuid.uuid4().hex[:12]
+        self.commit({f"jobs/{name}": Entry(facts={"seen": time.time()})})
+        self.segments = Segments(self.folder, name)
+        try:
+            yield self
+        finally:
+            with suppress(RestoreError):  # if the storage is gone, `gc` will clear the entry in time
+                self.commit({}, drop=[f"jobs/{name}"])
+            self.segments = Segments(self.folder)

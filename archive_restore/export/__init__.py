@@ -1,0 +1,1 @@
+"""The outputs: tables, restored pictures and the gallery."""

@@ -1,0 +1,1 @@
+"""A module for each stage: read the archive, call the algorithm, commit."""

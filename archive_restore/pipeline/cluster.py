@@ -1,0 +1,67 @@
+"""Cluster: share the assemblies out into bounded units of work, each with the candidates that lie inside it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array
+
+from archive_restore.archive.segments import Segment, Segments
+from archive_restore.clustering.propagation import bounded_clusters, relabelled
+from archive_restore.geometry.sectors import ALL_FREE
+from archive_restore.pipeline.graph import PartedGraph
+from archive_restore.pipeline.state import State, members_of
+from archive_restore.runtime.workers import Workers
+from archive_restore.search.votes import STRONG_VOTES
+
+
+@dataclass(frozen=True)
+class Plan:
+    units: list[np.ndarray]  # the fragments of each
+    candidates: list[Any]  # futures: the candidates inside units, and their unit, sorted by it
+    unmet: np.ndarray  # fragments with a strong candidate in another unit
+
+
+def _edges(store: Segments, segment: Segment, nodes: np.ndarray) -> tuple[csr_array, np.ndarray]:
+    """The votes between assemblies, and the assemblies that have any."""
+    (found,) = store.read([segment], "candidates")
+    edges = relabelled(coo_array((found["votes"], (found["a"], found["b"])), (len(nodes), len(nodes))), nodes)
+    return edges, np.union1d(nodes[found["a"]], nodes[found["b"]])
+
+
+def _deal(store: Segments, segment: Segment, units: np.ndarray) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
+    (found,) = store.read([segment], "candidates")
+    inside = units[found["a"]] == units[found["b"]]
+    dealt = found[inside][np.argsort(units[found["a"][inside]], kind="stable")]
+    return (dealt, units[dealt["a"]]), np.unique(found["a"][~inside & (found["votes"] >= STRONG_VOTES)])
+
+
+def _packed(sizes: np.ndarray, bound: int) -> np.ndarray:
+    """Gives each cluster a unit, largest first. Small clusters share one, since a task has a fixed cost."""
+    units, unit, load = np.full(len(sizes), -1), 0, 0
+    for cluster in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]:
+        if load and load + sizes[cluster] > bound // 2:
+            unit, load = unit + 1, 0
+        units[cluster], load = unit, load + sizes[cluster]
+    return units
+
+
+def plan_round(store: Segments, workers: Workers, candidates: Sequence[Segment], state: State, bound: int) -> Plan:
+    ray = workers.ray
+    _, nodes, sizes = np.unique(state.owners, return_inverse=True, return_counts=True)
+    shared = ray.share(nodes)
+    pieces, involved = zip(*(ray.submit(_edges, store, segment, shared, returns=2) for segment in candidates), strict=True)
+    # However large assemblies grow, a few must fit in one cluster, or the parts of a large source could never meet.
+    clusters = bounded_clusters(PartedGraph(ray, pieces, len(sizes)), np.minimum(sizes, max(bound // 4, 1)), bound)
+    busy = (sizes > 1) & (np.bincount(nodes, state.free == ALL_FREE) == sizes)  # it lost a fragment: see to its edges
+    for future in involved:
+        busy[ray.result(future)] = True
+    loads = np.bincount(clusters, sizes * busy).astype(int)
+    units = np.where(busy, _packed(loads, bound)[clusters], -1)[nodes]
+    shared = ray.share(units)
+    dealt, unmet = zip(*(ray.submit(_deal, store, segment, shared, returns=2) for segment in candidates), strict=True)
+    members = members_of(units)[int(units.min() < 0) :]
+    return Plan(members, list(dealt), np.concatenate([ray.result(future) for future in unmet]))
