@@ -12,6 +12,8 @@ from typing import Any, Literal, TypeVar
 from archive_restore.errors import SettingsError
 
 DamageName = Literal["normal", "hard", "severe", "worn", "varied"]
+Material = Literal["auto", "torn", "strips", "fresco"]
+SIMULATED_SIDE_PX = 2000
 Section = TypeVar("Section")
 
 

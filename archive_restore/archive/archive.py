@@ -7,7 +7,7 @@ import json
 import os
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -57,15 +57,13 @@ class Archive:
             raise ArchiveError(f"{self.folder.url}: another job changed the archive meanwhile; run the command again")
         return entry.segment
 
-    def commit(
-        self, add: Mapping[str, Entry], drop: Iterable[str] = (), unchanged: Mapping[str, Entry | None] | None = None
-    ) -> bool:
+    def commit(self, add: Mapping[str, Entry], drop: Iterable[str] = (), provided: Callable[[], bool] = lambda: True) -> bool:
         """Drops, then adds, atomically; a key that exists keeps its value.
 
-        Returns False, and changes nothing, if a key in `unchanged` has another value by now.
+        Returns False, and changes nothing, if `provided` does not hold of the table that it would change.
         """
         drop, job = set(drop), f"jobs/{self.segments.job}"
-        while all(self.entries.get(key) == entry for key, entry in (unchanged or {}).items()):
+        while provided():
             number = self.number + 1
             added = {key: replace(e, order=number) for key, e in add.items() if key in drop or key not in self.entries}
             if self.segments.job and job not in drop:

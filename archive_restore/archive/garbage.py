@@ -15,7 +15,7 @@ def sweep(archive: Archive, idle_seconds: float) -> tuple[int, int]:
     archive.refresh()
     idle = {key: job for key, job in archive.under("jobs").items() if time.time() - job.facts["seen"] >= idle_seconds}
     if idle:
-        archive.commit({}, drop=idle, unchanged=idle)
+        archive.commit({}, idle, lambda: all(archive.entries.get(key) == job for key, job in idle.items()))
     jobs = archive.under("jobs")
     oldest = min((job.order for job in jobs.values()), default=archive.number)
     table, damage = read_table(archive.folder, oldest)

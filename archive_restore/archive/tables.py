@@ -18,10 +18,12 @@ PLACEMENT = np.dtype(
         ("turn", "<c16"),  # with the shift: the fragment's working pixels -> its assembly's
         ("shift", "<c16"),
         ("wear_px", "<f8"),
+        ("room_px", "<f8"),  # the area that its assembly lacks, if that has all four sides of a sheet; else infinite
         ("free", "<u8"),  # one bit for each sector of the outline
         ("run", "<u4"),  # the run in which its assembly last gained or lost a fragment
     ]
 )
+FORMER = np.dtype([("id", "<u8"), ("assembly", "<u8")])
 JOIN = np.dtype([("a", "<u8"), ("b", "<u8"), ("probability", "<f4"), ("used", "?")])
 
 
@@ -56,7 +58,11 @@ def pack_pixels(rgba: np.ndarray) -> np.ndarray:
     return np.frombuffer(struct.pack("<II", *rgba.shape[:2]) + zstd.compress(rgba, 1), np.uint8)
 
 
+def pixels_shape(row: np.ndarray) -> tuple[int, int]:
+    return struct.unpack("<II", row[:8].tobytes())
+
+
 def unpack_pixels(row: np.ndarray) -> np.ndarray:
     from numcodecs import zstd
 
-    return np.frombuffer(zstd.decompress(row[8:]), np.uint8).reshape(*struct.unpack("<II", row[:8].tobytes()), 4)
+    return np.frombuffer(zstd.decompress(row[8:]), np.uint8).reshape(*pixels_shape(row), 4)

@@ -11,7 +11,7 @@ import numpy as np
 from archive_restore.archive.archive import Archive, digest
 from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segment
-from archive_restore.archive.tables import JOIN, PLACEMENT
+from archive_restore.archive.tables import JOIN
 from archive_restore.geometry.sectors import ALL_FREE, free_masks
 from archive_restore.models.weights import PAIR_NETWORK, TREES, Weights
 from archive_restore.pipeline.cluster import Plan
@@ -46,18 +46,18 @@ def _assemble_unit(
 
     pairs, ranks = distinct_pairs(np.concatenate([c[slice(*np.searchsorted(u, [unit, unit + 1]))] for c, u in dealt]))
     outlines = gather_outlines(shelf.read("nodes", members))
-    before = first_members(state.owners[members])
+    before, placed = first_members(state.owners[members]), state.placed[members]
     layout = loose_layout(outlines)._replace(
-        owners=before.copy(), turns=state.turns[members], shifts=state.shifts[members], wear_px=state.wear_px[members]
+        owners=before.copy(), turns=placed["turn"].copy(), shifts=placed["shift"].copy(), wear_px=placed["wear_px"].copy()
     )
     judge = _cascade(weights, settings.pair_network)
     found = assemble(outlines, layout, np.searchsorted(members, pairs), ranks, judge, settings, sure_only)
     owners, ids = first_members(layout.owners), shelf.ids[members]
     for group in members_of(owners):
-        if len(group) > 1 and (np.ptp(before[group]) or (state.free[members[group]] == ALL_FREE).all()):
-            set_upright(outlines, layout, group)
-    placed, joins = np.zeros(len(members), PLACEMENT), found.astype(JOIN)
-    placed["id"], placed["assembly"], placed["free"] = ids, ids[owners], free_masks(layout.free, np.diff(outlines.starts))
+        if len(group) > 1 and (np.ptp(before[group]) or (placed["free"][group] == ALL_FREE).all()):
+            placed["room_px"][group] = set_upright(outlines, layout, group)
+    joins = found.astype(JOIN)
+    placed["assembly"], placed["free"] = ids[owners], free_masks(layout.free, np.diff(outlines.starts))
     placed["turn"], placed["shift"], placed["wear_px"] = layout.turns, layout.shifts, layout.wear_px
     joins["a"], joins["b"] = ids[np.minimum(found["a"], found["b"])], ids[np.maximum(found["a"], found["b"])]
     return shelf.store.write({"placements": placed, "joins": joins})
@@ -75,6 +75,5 @@ def assemble_round(
         for unit, segment in workers.results(label, missing, lambda unit: submit(unit, plan.units[unit], *plan.candidates)):
             archive.commit({keys[unit]: Entry(segment)})
     for members, placed in zip(plan.units, shelf.store.read([archive.segment(k) for k in keys], "placements"), strict=True):
-        state.owners[members], state.free[members] = np.searchsorted(shelf.ids, placed["assembly"]), placed["free"]
-        state.turns[members], state.shifts[members], state.wear_px[members] = placed["turn"], placed["shift"], placed["wear_px"]
+        state.owners[members], state.placed[members] = np.searchsorted(shelf.ids, placed["assembly"]), placed
     return keys

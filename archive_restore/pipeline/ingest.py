@@ -29,6 +29,7 @@ OUTPUT_MARK = ".archive-restore"  # `export` leaves this in its folder, whose pi
 class Ingested:
     read: int
     unchanged: int
+    rejected: int
     withdrawn: int  # found in the folder, and left out
 
 
@@ -128,7 +129,7 @@ class _Reader:
         return _commit(self.inventory, batch, segment, self.source.url)
 
 
-def ingest(archive: Archive, workers: Workers, source: Folder, files: Sequence[Listed]) -> Ingested:
+def ingest(archive: Archive, workers: Workers, source: Folder, files: Sequence[Listed], whole_folder: bool = True) -> Ingested:
     inventory = Inventory(archive)
     contents = set(inventory.stored["content"].tolist())
     listed, pending, amended, withdrawn = set(), [], [], 0
@@ -142,13 +143,15 @@ def ingest(archive: Archive, workers: Workers, source: Folder, files: Sequence[L
         elif last.file != file.name:
             amended.append(replace(last, file=file.name))
     here = (scan for url, scan in inventory.scans.items() if url.startswith(f"{source.url}/") and url not in listed)
-    amended += [replace(scan, stamp="", withdrawn=True) for scan in here if scan.reason and not scan.withdrawn]
+    amended += [replace(scan, stamp="", withdrawn=True) for scan in here if whole_folder and scan.reason and not scan.withdrawn]
     _record(inventory, amended)  # a rejected file that has been cleared away is no longer worth listing
     if pending:
         reader = _Reader(inventory, workers, source)
         for batch, future in workers.finished("Reading scans", list(_batches(pending)), reader.start, ordered=True):
             reader.finish(batch, future)
-    return Ingested(len(pending), len(files) - len(pending) - withdrawn, withdrawn)
+        inventory = Inventory(archive)
+    rejected = sum(bool(inventory.scans[url].reason) for url in listed)
+    return Ingested(len(pending), len(files) - len(pending) - withdrawn, rejected, withdrawn)
 
 
 def withdraw(archive: Archive, urls_of: dict[str, str], undo: bool) -> int:

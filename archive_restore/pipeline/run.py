@@ -12,7 +12,7 @@ import numpy as np
 from archive_restore.archive.archive import Archive, digest
 from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segment
-from archive_restore.archive.tables import PLACEMENT
+from archive_restore.archive.tables import FORMER, PLACEMENT
 from archive_restore.errors import ArchiveError
 from archive_restore.pipeline.assemble import assemble_round
 from archive_restore.pipeline.cluster import plan_round
@@ -45,7 +45,7 @@ def _play(archive: Archive, workers: Workers, shelf: Shelf, index: Index, state:
         if not found:
             return
         plan = plan_round(shelf.store, workers, [archive.segment(key) for key in found], state, settings.cluster_fragments)
-        basis = digest(found, recipe.name, number == 1, state.turns, state.shifts, state.wear_px)
+        basis = digest(found, recipe.name, number == 1, state.placed)
         sizes = np.bincount(state.owners)[state.owners]
         label = f"Round {number}: assembling"
         keys = assemble_round(archive, workers, shelf, state, plan, basis, recipe.weights, settings.assembly, number == 1, label)
@@ -57,7 +57,7 @@ def _play(archive: Archive, workers: Workers, shelf: Shelf, index: Index, state:
         state.active = changed | waiting
 
 
-def _last_placements(archive: Archive) -> np.ndarray:
+def last_placements(archive: Archive) -> np.ndarray:
     if LAYOUT not in archive.entries:
         return np.empty(0, PLACEMENT)
     return archive.segments.read([archive.segment(LAYOUT)], "placements")[0]
@@ -67,7 +67,7 @@ def run(inventory: Inventory, workers: Workers, recipe: Recipe) -> bool:
     """Returns whether there was anything to do."""
     archive, ids = inventory.archive, inventory.ids
     last, facts = archive.entries.get(LAYOUT), last_facts(archive)
-    before = _last_placements(archive)
+    before = last_placements(archive)
     continues = facts.get("recipe") == recipe.name
     rounds = _Rounds(np.zeros(len(ids), int), [[archive.segment(JOINS)] if continues else []])
 
@@ -88,14 +88,16 @@ def run(inventory: Inventory, workers: Workers, recipe: Recipe) -> bool:
         _play(archive, workers, shelf, index, state, recipe, rounds)
 
     joins, counts = workers.call(merge_joins, shelf.store, rounds.joins, ids, state.owners, rounds.changed_in)
+    areas_px = inventory.stored["area_px"][inventory.live] * recipe.zoom**2
     number = facts.get("run", 0) + 1
-    placed = placements_of(state, ids, name_sources(workers, shelf, state), before, number)
+    placed = placements_of(state, name_sources(workers, shelf, state, areas_px), before, number)
     result = recipe.facts() | {"fragments": digest(ids), "run": number, "unmatchable": int((lengths == 0).sum())}
     result["first_candidates"] = [] if len(carried) or not rounds.candidates else rounds.candidates[0]
-    layout = shelf.store.write({"placements": placed, "before": before[["id", "assembly"]].astype("<u8,<u8")})
+    layout = shelf.store.write({"placements": placed, "before": before[["id", "assembly"]].astype(FORMER)})
     needed += [*(index.keys if index else []), *result["first_candidates"]]
     derived = {key for kind in ("nodes", "router", "index", "candidates", "work", "result") for key in archive.under(kind)}
     entries = {LAYOUT: Entry(layout, result), JOINS: Entry(joins, counts)}
-    if not archive.commit(entries, derived - set(needed), {LAYOUT: last}) and last_facts(archive) != result:
+    first = archive.commit(entries, derived - set(needed), lambda: archive.entries.get(LAYOUT) == last)
+    if not first and digest(last_facts(archive)) != digest(result):
         raise ArchiveError(f"{archive.folder.url}: another job finished a run meanwhile; run the command again")
     return True

@@ -15,11 +15,12 @@ from archive_restore.pipeline.inventory import find_ids
 @dataclass
 class State:
     owners: np.ndarray  # the assembly, named by the number of its first fragment
-    turns: np.ndarray
-    shifts: np.ndarray
-    wear_px: np.ndarray
-    free: np.ndarray  # sector masks
     active: np.ndarray  # whether it searches in the next round
+    placed: np.ndarray  # of `PLACEMENT`; its assemblies and clusters are named when the run ends
+
+    @property
+    def free(self) -> np.ndarray:
+        return self.placed["free"]
 
 
 def first_members(labels: np.ndarray) -> np.ndarray:
@@ -45,28 +46,24 @@ def group_ids(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def starting_state(ids: np.ndarray, matchable: np.ndarray, placed: np.ndarray, pieces: np.ndarray) -> State:
     """Carries the last run's placements over. `pieces` labels the parts that its assemblies fall into without the
     fragments that have gone. New fragments, and assemblies that lost one, are active."""
-    count = len(ids)
+    state = State(np.arange(len(ids)), matchable.copy(), np.zeros(len(ids), PLACEMENT))
+    state.placed["id"], state.placed["turn"], state.placed["room_px"] = ids, 1, np.inf
+    state.free[matchable] = ALL_FREE
     places, kept = find_ids(ids, placed["id"])
     broken = np.isin(placed["assembly"], placed["assembly"][~kept])
-    state = State(
-        np.arange(count), np.ones(count, complex), np.zeros(count, complex), np.zeros(count),
-        np.where(matchable, ALL_FREE, np.uint64(0)), matchable.copy(),
-    )  # fmt: skip
     labels = np.where(broken, len(placed) + pieces, first_members(placed["assembly"]))[kept]
     state.owners[places[kept]] = places[kept][first_members(labels)]
-    joined = kept & (np.bincount(state.owners)[state.owners[places]] > 1)
-    for values, field in ((state.turns, "turn"), (state.shifts, "shift"), (state.wear_px, "wear_px")):
-        values[places[joined]] = placed[field][joined]
-    state.free[places[~broken]], state.active[places[~broken]] = placed["free"][~broken], False
+    state.placed[places[~broken]], state.active[places[~broken]] = placed[~broken], False
+    remains = np.flatnonzero(kept)[broken[kept] & (np.bincount(labels)[labels] > 1)]
+    for field in ("turn", "shift", "wear_px"):
+        state.placed[field][places[remains]] = placed[field][remains]
     return state
 
 
-def placements_of(state: State, ids: np.ndarray, sources: np.ndarray, before: np.ndarray, run: int) -> np.ndarray:
-    placed = np.empty(len(ids), PLACEMENT)
-    placed["id"], placed["assembly"], placed["cluster"] = ids, group_ids(ids, state.owners), group_ids(ids, sources)
-    placed["turn"], placed["shift"], placed["wear_px"], placed["free"] = state.turns, state.shifts, state.wear_px, state.free
+def placements_of(state: State, sources: np.ndarray, before: np.ndarray, run: int) -> np.ndarray:
+    placed, ids = state.placed.copy(), state.placed["id"]
+    placed["assembly"], placed["cluster"], placed["run"] = group_ids(ids, state.owners), group_ids(ids, sources), run
     places, same = find_ids(before["id"], ids)
     same[same] = before["assembly"][places[same]] == placed["assembly"][same]
-    placed["run"] = run
     placed["run"][same] = before["run"][places[same]]
     return placed

@@ -41,9 +41,8 @@ _actor: Any = ray.remote(max_restarts=RETRIES, max_task_retries=RETRIES)(_Holder
 
 @contextmanager
 def _joined(address: str) -> Iterator[None]:
-    job = ray.job_config.JobConfig(runtime_env={"env_vars": _WORKER_ENVIRONMENT})
     try:
-        ray.init(address, logging_level=logging.ERROR, runtime_env=job.runtime_env)
+        ray.init(address, logging_level=logging.ERROR, runtime_env={"env_vars": _WORKER_ENVIRONMENT})
     except (ConnectionError, RayError) as error:
         raise WorkerError(f"cannot join the Ray cluster at RAY_ADDRESS={address}: {error}") from error
     try:

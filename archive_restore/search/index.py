@@ -39,7 +39,7 @@ def train_router(sample: np.ndarray, stretches: int, shard_bytes: float) -> Rout
     kmeans = faiss.Kmeans(sample.shape[1], lists, niter=6, spherical=True, seed=0, min_points_per_centroid=1)
     kmeans.train(sample * np.float32(QUANTUM))
     shares = np.bincount(nearest_lists(kmeans.centroids, sample, 1)[:, 0], minlength=lists) / len(sample)
-    count = math.ceil(stretches * (2 * sample.shape[1] + BYTES_PER_STRETCH) / shard_bytes)
+    count = int(stretches * (2 * sample.shape[1] + BYTES_PER_STRETCH) / shard_bytes) + 1
     shards = ((np.cumsum(shares) - shares / 2) * count).astype(int).clip(max=count - 1)
     return Router(kmeans.centroids, np.unique(shards, return_inverse=True)[1])
 

@@ -29,6 +29,10 @@ def _optimisers(network: nn.Module) -> list[torch.optim.Optimizer]:
     ]
 
 
+def steps_done(checkpoint: Path) -> int:
+    return torch.load(checkpoint, map_location="cpu", weights_only=True)["steps"] if checkpoint.exists() else 0
+
+
 def descend(network: nn.Module, loss_at: Callable[[int], Tensor], steps: int, checkpoint: Path) -> Iterator[tuple[int, float]]:
     """Trains up to `steps`, from the checkpoint if there is one, and yields the steps done and the last loss."""
     optimisers, done = _optimisers(network), 0

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,18 @@ import cv2
 import numpy as np
 from scipy.spatial import cKDTree
 
-from archive_restore.errors import RestoreError
+from archive_restore.errors import RestoreError, SettingsError
 from archive_restore.geometry.curves import as_xy
 from archive_restore.geometry.poses import to_matrix
 from archive_restore.settings import DamageName
+from archive_restore.training.originals import read_originals
+from archive_restore.training.simulation.pictures import draw_picture
 from archive_restore.training.simulation.conditions import draw_condition
 from archive_restore.training.simulation.pieces import Piece, tear_picture
 
 TOLERANCE_PX = 5
 SHORTEST_SEAM_PX = 16
+MAX_PIECES = 20_000
 
 
 def _neighbours(pieces: list[Piece]) -> list[tuple[int, int]]:
@@ -28,6 +32,24 @@ def _neighbours(pieces: list[Piece]) -> list[tuple[int, int]]:
     shared = owners[cKDTree(as_xy(np.concatenate([p.polygon for p in pieces]))).query_pairs(1e-6, output_type="ndarray")]
     lengths = Counter(map(tuple, shared.tolist()))
     return sorted((a, b) for (a, b), length in lengths.items() if a != b and length >= SHORTEST_SEAM_PX)
+
+
+def _pictures(paths: Sequence[Path], count: int | None, longest_side_px: int, seed: int) -> Iterator[tuple[str, np.ndarray]]:
+    given = []
+    for path, picture in islice(read_originals(paths, longest_side_px), count):
+        given += [picture] if count else []
+        yield path.stem, picture
+    for number in range(len(given), count or 0):
+        rng = np.random.default_rng([seed, 5, number])
+        yield f"variation-{number}", draw_picture(rng, given, given[number % len(given)].size / 3)
+
+
+def simulate_set(
+    paths: Sequence[Path], out: Path, damage: DamageName, pieces: tuple[int, int], count: int | None, longest_side_px: int, seed: int
+) -> int:
+    if not 1 <= pieces[0] <= pieces[1] <= MAX_PIECES:
+        raise SettingsError(f"the least and most pieces must lie in that order between 1 and {MAX_PIECES:,}")
+    return write_set(_pictures(paths, count, longest_side_px, seed), out, damage, pieces, seed)
 
 
 def write_set(

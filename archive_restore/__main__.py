@@ -1,0 +1,3 @@
+from archive_restore.cli import main
+
+main()

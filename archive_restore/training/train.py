@@ -1,0 +1,97 @@
+"""`train`: the encoder, then the trees, the pair network, and the trees again with the network's opinion."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from archive_restore.archive.archive import digest
+from archive_restore.archive.folders import open_folder
+from archive_restore.errors import SettingsError
+from archive_restore.matching.cascade import Cascade, predictor
+from archive_restore.models.encoder import Encoder
+from archive_restore.models.pair_network import PairNetwork
+from archive_restore.models.weights import ENCODER, NETWORKS, PAIR_NETWORK, TREES, Weights
+from archive_restore.runtime.progress import Progress
+from archive_restore.settings import TrainingSettings
+from archive_restore.training.contrastive import ContrastiveLoss
+from archive_restore.training.descent import descend, steps_done
+from archive_restore.training.heaps import draw_heap
+from archive_restore.training.join_lessons import Lessons, fit_trees, merged, pair_loss, record_heap, rule_of_thumb
+from archive_restore.training.originals import read_originals
+from archive_restore.training.simulation.pictures import LONGEST_SIDE_PX
+
+
+@dataclass(frozen=True)
+class _Run:
+    pictures: Sequence[np.ndarray]
+    checkpoints: Path
+    seed: int
+    progress: Progress
+
+    def fit(self, name: str, network: nn.Module, loss_at: Callable[[int], Tensor], steps: int) -> None:
+        checkpoint, mean = self.checkpoints / f"{name.replace(' ', '_')}.pt", None
+        with self.progress.bar(f"Training {name}", steps, steps_done(checkpoint)) as advance:
+            for _, loss in descend(network, loss_at, steps, checkpoint):
+                mean = loss if mean is None else 0.98 * mean + 0.02 * loss
+                advance(f"loss {mean:.3f}")
+
+    def record(self, heaps: range, encoder: Encoder, cascade: Cascade, keep_windows: bool) -> Lessons:
+        paths = [self.checkpoints / f"heap-{number}.safetensors" for number in heaps]
+        with self.progress.bar("Restoring practice heaps", len(paths), sum(path.exists() for path in paths)) as advance:
+            for number, path in zip(heaps, paths, strict=True):
+                if not path.exists():
+                    rng = np.random.default_rng([self.seed, 4, number])
+                    lessons = record_heap(draw_heap(rng, self.pictures, encoder), cascade, rng, keep_windows)
+                    open_folder(self.checkpoints).write({path.name: safetensors.numpy.save(lessons)})
+                    advance()
+        return merged([safetensors.numpy.load_file(path) for path in paths])
+
+
+def _begin(checkpoints: Path, plan: dict[str, object]) -> None:
+    path = checkpoints / "plan.json"
+    if path.exists() and (saved := json.loads(path.read_text(encoding="utf-8"))) != plan:
+        changed = ", ".join(name for name in plan if saved.get(name) != plan[name])
+        raise SettingsError(f"{checkpoints} belongs to a training with other {changed}: choose another --out")
+    open_folder(checkpoints).write({path.name: json.dumps(plan).encode()})
+
+
+def train_weights(
+    paths: Sequence[Path], out: Path, settings: TrainingSettings, start: Weights | None, device: str, seed: int, progress: Progress
+) -> None:
+    if device == "cuda" and not torch.cuda.is_available():
+        raise SettingsError("no CUDA device is available to this build of torch")
+    device = {"auto": "cuda" if torch.cuda.is_available() else "cpu"}.get(device, device)
+    pictures = [picture for _, picture in read_originals(paths, LONGEST_SIDE_PX)]
+    networks, run = start.networks if start else settings.networks, _Run(pictures, out / "checkpoints", seed, progress)
+    start_digest = start and start.digest(ENCODER, PAIR_NETWORK)
+    _begin(run.checkpoints, {"pictures": digest(*pictures), "settings": asdict(settings), "seed": seed, "weights": start_digest})
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        encoder, pair_network = Encoder(networks), PairNetwork(networks)
+    if start:
+        encoder, pair_network = start.load(encoder, ENCODER), start.load(pair_network, PAIR_NETWORK)
+    run.fit("the encoder", encoder.to(device), ContrastiveLoss(encoder, pictures, seed), settings.encoder_steps)
+
+    # Each generation of heaps is restored by what the one before has taught. The last is new to the pair network,
+    # so that the trees learn how far to trust it on seams that it has not seen.
+    first, second = max(settings.heaps // 20, 1), max(settings.heaps // 2, 2)
+    opening = run.record(range(first), encoder, Cascade(rule_of_thumb, None), keep_windows=True)
+    middle = run.record(range(first, second), encoder, Cascade(predictor(fit_trees(opening)), None), keep_windows=True)
+    lessons = merged([opening, middle])
+    run.fit("the pair network", pair_network.to(device), partial(pair_loss, pair_network, lessons, seed), settings.pair_steps)
+    cascade = Cascade(predictor(fit_trees(lessons)), pair_network.logits)
+    closing = run.record(range(second, max(settings.heaps, 3)), encoder, cascade, keep_windows=False)
+    files = {NETWORKS: json.dumps(asdict(networks), indent=2).encode(), TREES: fit_trees(merged([middle, closing])).model_to_string().encode()}
+    for name, network in ((ENCODER, encoder), (PAIR_NETWORK, pair_network)):
+        files[name] = safetensors.torch.save({key: value.cpu().contiguous() for key, value in network.state_dict().items()})
+    open_folder(out).write(files)
