@@ -9,20 +9,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from archive_restore.archive.archive import Archive
-from archive_restore.archive.folders import Folder, Listed, open_folder
+from archive_restore.archive.folders import open_folder
 from archive_restore.errors import RestoreError, SettingsError, StorageError
 from archive_restore.export.outputs import Exported, claim, write_outputs
-from archive_restore.models.weights import read_weights
+from archive_restore.models.weights import Weights, read_weights
 from archive_restore.pipeline import ingest as ingesting
 from archive_restore.pipeline import run as running
 from archive_restore.pipeline import upkeep
+from archive_restore.pipeline.delivery import Delivery, take_delivery
 from archive_restore.pipeline.ingest import Ingested
 from archive_restore.pipeline.inventory import Inventory
 from archive_restore.pipeline.recipe import choose_recipe
 from archive_restore.pipeline.upkeep import Status, Verified
 from archive_restore.runtime.progress import Progress
 from archive_restore.runtime.workers import Workers
-from archive_restore.settings import SIMULATED_SIDE_PX, DamageName, Material, Settings, TrainingSettings
+from archive_restore.settings import Material, Settings, SimulationSettings, TrainingSettings
 
 Location = str | os.PathLike[str]
 
@@ -40,19 +41,24 @@ def _job(archive: Archive, workers: int | None, progress: bool) -> Iterator[Work
         yield pool
 
 
-def _find_scans(scans: Location, material: Material) -> tuple[Folder, list[Listed]]:
+def _weights(folder: Location | None) -> Weights:
+    return read_weights(Path(folder) if folder else None)
+
+
+def _delivery(
+    scans: Location, archive: Location, material: Material, catalogue: Location | None, dpi: float | None
+) -> Delivery:
     if material not in ("auto", "torn"):
-        raise SettingsError(f"material {material!r} is not supported: this release restores torn pieces")
-    source = open_folder(scans)
-    if not (files := ingesting.list_scans(source)):
-        cause = "is a file; give the folder that holds the scans" if Path(source.url).is_file() else "holds no scans"
-        raise RestoreError(f"{source.url} {cause if '://' in source.url or Path(source.url).exists() else 'does not exist'}")
-    return source, files
+        raise SettingsError(f"material {material!r} is not supported: this release has a model for torn pieces only")
+    delivery = take_delivery(scans, catalogue, dpi)
+    if delivery.folder.url == open_folder(archive).url:
+        raise RestoreError(f"{delivery.folder.url} holds the scans: the archive needs a folder of its own")
+    return delivery
 
 
-def _run(archive: Archive, pool: Workers, settings: Settings | None, weights: Location | None) -> bool:
+def _run(archive: Archive, pool: Workers, settings: Settings | None, weights: Weights) -> bool:
     inventory = Inventory(archive)
-    return running.run(inventory, pool, choose_recipe(inventory, settings or Settings(), Path(weights) if weights else None))
+    return running.run(inventory, pool, choose_recipe(inventory, settings or Settings(), weights))
 
 
 def restore(
@@ -61,6 +67,8 @@ def restore(
     out: Location,
     *,
     material: Material = "auto",
+    catalogue: Location | None = None,
+    dpi: float | None = None,
     settings: Settings | None = None,
     weights: Location | None = None,
     pictures: bool = True,
@@ -68,24 +76,31 @@ def restore(
     progress: bool = False,
 ) -> Restored:
     """`ingest`, `run` and `export`, on one start of Ray."""
-    (source, files), target = _find_scans(scans, material), open_folder(out)
-    if source.url in (target.url, open_folder(archive).url) or source.url.startswith(f"{target.url}/assemblies"):
-        raise RestoreError(f"{source.url} holds the scans: the archive and the output each need a folder of their own")
-    read_weights(Path(weights) if weights else None)
+    delivery, target, model = _delivery(scans, archive, material, catalogue, dpi), open_folder(out), _weights(weights)
+    if delivery.folder.url == target.url:
+        raise RestoreError(f"{target.url} holds the scans: the output needs a folder of its own")
     opened = Archive(archive, create=True)
     claim(target)
     with _job(opened, workers, progress) as pool:
-        ingested = ingesting.ingest(opened, pool, source, files)
-        return Restored(ingested, _run(opened, pool, settings, weights), write_outputs(opened, pool, target, pictures))
+        ingested = ingesting.ingest(opened, pool, delivery, model)
+        return Restored(ingested, _run(opened, pool, settings, model), write_outputs(opened, pool, target, pictures))
 
 
 def ingest(
-    scans: Location, archive: Location, *, material: Material = "auto", workers: int | None = None, progress: bool = False
+    scans: Location,
+    archive: Location,
+    *,
+    material: Material = "auto",
+    catalogue: Location | None = None,
+    dpi: float | None = None,
+    weights: Location | None = None,
+    workers: int | None = None,
+    progress: bool = False,
 ) -> Ingested:
     """Adds the scans that are new or changed, and makes the archive if there is none."""
-    source, files = _find_scans(scans, material)
+    delivery, model = _delivery(scans, archive, material, catalogue, dpi), _weights(weights)
     with _job(opened := Archive(archive, create=True), workers, progress) as pool:
-        return ingesting.ingest(opened, pool, source, files)
+        return ingesting.ingest(opened, pool, delivery, model)
 
 
 def run(
@@ -98,7 +113,7 @@ def run(
 ) -> bool:
     """Matches and assembles whatever is pending, and says whether anything was."""
     with _job(opened := Archive(archive), workers, progress) as pool:
-        return _run(opened, pool, settings, weights)
+        return _run(opened, pool, settings, _weights(weights))
 
 
 def export(
@@ -109,7 +124,9 @@ def export(
     with ExitStack() as stack:
         with suppress(StorageError):  # a read-only archive can be exported too
             stack.enter_context(opened.job())
-        return write_outputs(opened, stack.enter_context(Workers(workers, Progress(progress))), open_folder(out), pictures)
+        return write_outputs(
+            opened, stack.enter_context(Workers(workers, Progress(progress))), open_folder(out), pictures
+        )
 
 
 def remove(scans: Sequence[Location], archive: Location, *, undo: bool = False) -> int:
@@ -135,20 +152,11 @@ def gc(archive: Location, *, idle_minutes: float = 60) -> tuple[int, int]:
     return upkeep.collect_garbage(Archive(archive), 60 * idle_minutes)
 
 
-def simulate(
-    pictures: Sequence[Location],
-    out: Location,
-    *,
-    damage: DamageName = "normal",
-    pieces: tuple[int, int] = (20, 40),
-    count: int | None = None,
-    longest_side_px: int = SIMULATED_SIDE_PX,
-    seed: int = 0,
-) -> int:
-    """Tears pictures into a set, and returns the number of fragments. Past the pictures given, `count` invents more."""
+def simulate(pictures: Sequence[Location], out: Location, settings: SimulationSettings | None = None) -> int:
+    """Tears pictures into a set with its truth, and returns the number of fragments."""
     from archive_restore.training.simulation.sets import simulate_set
 
-    return simulate_set([Path(p) for p in pictures], Path(out), damage, pieces, count, longest_side_px, seed)
+    return simulate_set([Path(p) for p in pictures], Path(out), settings or SimulationSettings())
 
 
 def train(
@@ -164,8 +172,10 @@ def train(
     """Writes a weights folder to `out`. Called again after an interruption, it goes on from its checkpoints there."""
     from archive_restore.training.train import train_weights
 
-    start = read_weights(None if start_from == "shipped" else Path(start_from)) if start_from else None
-    train_weights([Path(p) for p in pictures], Path(out), settings or TrainingSettings(), start, device, seed, Progress(progress))
+    start = _weights(None if start_from == "shipped" else start_from) if start_from else None
+    train_weights(
+        [Path(p) for p in pictures], Path(out), settings or TrainingSettings(), start, device, seed, Progress(progress)
+    )
 
 
 def evaluate(set_folder: Location, result: Location, *, archive: Location | None = None) -> dict[str, float]:

@@ -8,24 +8,34 @@ import sys
 import time
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
-import archive_restore as api
+import archive_restore
+from archive_restore import api
 from archive_restore.errors import DamageError, RestoreError, StorageError, WorkerError
-from archive_restore.settings import SIMULATED_SIDE_PX, DamageName, Material, Settings, TrainingSettings, read_settings
+from archive_restore.settings import (
+    BackingName,
+    DamageName,
+    Material,
+    Settings,
+    SimulationSettings,
+    TrainingSettings,
+    read_settings,
+)
 
-if TYPE_CHECKING:
-    from archive_restore.api import Exported, Ingested
-
-app = typer.Typer(help=api.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    help=archive_restore.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 
 Scans = Annotated[str, Argument(help="A folder of scans: a path or an s3:// URL.")]
 ArchiveUrl = Annotated[str, Option("--archive", help="The archive: a path or an s3:// URL.")]
 Out = Annotated[str, Option(help="The folder for tables, pictures and the gallery: a path or an s3:// URL.")]
 MaterialName = Annotated[Material, Option(help="What the fragments are.")]
+Catalogue = Annotated[str | None, Option(help="A CSV or xlsx table: file, inventory, side, dpi and any other columns.")]
+Dpi = Annotated[float | None, Option(help="The resolution of these scans, whatever their tags say.")]
 SettingsFile = Annotated[Path | None, Option("--settings", help="A TOML file of settings.")]
 WeightsFolder = Annotated[Path | None, Option(help="A folder written by `train`, in place of the shipped weights.")]
 Pictures = Annotated[bool, Option(help="Draw the assemblies.")]
@@ -38,13 +48,15 @@ def _count(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
-def _say_ingested(done: Ingested) -> None:
+def _say_ingested(done: api.Ingested) -> None:
     print(f"Read {_count(done.read, 'scan')}; {done.unchanged:,} unchanged; {done.rejected:,} set aside as unreadable.")
+    if done.not_found:
+        print(f"{_count(len(done.not_found), 'file')} in the catalogue not found, such as {done.not_found[0]!r}.")
     if done.withdrawn:
         print(f"Left out {_count(done.withdrawn, 'withdrawn scan')}; `remove --undo` takes one back.")
 
 
-def _say_exported(done: Exported, changed: bool = True) -> None:
+def _say_exported(done: api.Exported, changed: bool = True) -> None:
     news = f"{done.new:,} new" if changed else "nothing new"
     print(
         f"{_count(done.fragments, 'fragment')}: {_count(done.assemblies, 'assembly', 'assemblies')} ({news}) "
@@ -52,10 +64,14 @@ def _say_exported(done: Exported, changed: bool = True) -> None:
     )
     if done.rejected:
         print(f"{_count(done.rejected, 'file')} rejected: rejected.csv gives the causes.")
+    if done.set_aside or done.flagged:
+        print(f"On the plates: {done.set_aside:,} set aside (set_aside.csv), {done.flagged:,} to check (flagged.csv).")
     if done.unmatchable:
-        print(f"{_count(done.unmatchable, 'fragment')} too small or too large beside the others to be matched.")
+        print(f"{_count(done.unmatchable, 'fragment')} too small, or too long in outline, to be matched.")
     if done.waiting:
-        print(f"{_count(done.waiting, 'fragment')} added or withdrawn since the last run: `run` takes them into account.")
+        print(
+            f"{_count(done.waiting, 'fragment')} added or withdrawn since the last run: `run` takes them into account."
+        )
     print(f"Gallery: {done.gallery}")
 
 
@@ -65,6 +81,8 @@ def restore(
     archive: ArchiveUrl,
     out: Out,
     material: MaterialName = "auto",
+    catalogue: Catalogue = None,
+    dpi: Dpi = None,
     settings: SettingsFile = None,
     weights: WeightsFolder = None,
     pictures: Pictures = True,
@@ -73,7 +91,17 @@ def restore(
     """Scans in, restored pictures out: ingest, run and export."""
     began, chosen = time.monotonic(), read_settings(settings, Settings())
     done = api.restore(
-        scans, archive, out, material=material, settings=chosen, weights=weights, pictures=pictures, workers=workers, progress=True
+        scans,
+        archive,
+        out,
+        material=material,
+        catalogue=catalogue,
+        dpi=dpi,
+        settings=chosen,
+        weights=weights,
+        pictures=pictures,
+        workers=workers,
+        progress=True,
     )
     _say_ingested(done.ingested)
     _say_exported(done.exported, done.changed)
@@ -83,15 +111,38 @@ def restore(
 
 
 @app.command()
-def ingest(scans: Scans, archive: ArchiveUrl, material: MaterialName = "auto", workers: WorkerCount = None) -> None:
+def ingest(
+    scans: Scans,
+    archive: ArchiveUrl,
+    material: MaterialName = "auto",
+    catalogue: Catalogue = None,
+    dpi: Dpi = None,
+    weights: WeightsFolder = None,
+    workers: WorkerCount = None,
+) -> None:
     """Add new and changed scans to an archive."""
-    _say_ingested(api.ingest(scans, archive, material=material, workers=workers, progress=True))
+    _say_ingested(
+        api.ingest(
+            scans,
+            archive,
+            material=material,
+            catalogue=catalogue,
+            dpi=dpi,
+            weights=weights,
+            workers=workers,
+            progress=True,
+        )
+    )
 
 
 @app.command()
-def run(archive: ArchiveUrl, settings: SettingsFile = None, weights: WeightsFolder = None, workers: WorkerCount = None) -> None:
+def run(
+    archive: ArchiveUrl, settings: SettingsFile = None, weights: WeightsFolder = None, workers: WorkerCount = None
+) -> None:
     """Match and assemble whatever is pending."""
-    changed = api.run(archive, settings=read_settings(settings, Settings()), weights=weights, workers=workers, progress=True)
+    changed = api.run(
+        archive, settings=read_settings(settings, Settings()), weights=weights, workers=workers, progress=True
+    )
     print("Finished; `export` writes the result." if changed else "Nothing new.")
 
 
@@ -151,11 +202,17 @@ def simulate(
     damage: Annotated[DamageName, Option(help="The state of repair.")] = "normal",
     pieces: Annotated[tuple[int, int], Option(min=1, help="The least and most pieces a picture.")] = (20, 40),
     count: Annotated[int | None, Option(min=1, help="Pictures to tear; past those given, variations are made.")] = None,
-    longest_side: Annotated[int, Option(min=64, help="Larger pictures are shrunk to this, in pixels.")] = SIMULATED_SIDE_PX,
+    longest_side: Annotated[
+        int, Option(min=64, help="Larger pictures are shrunk to this, in pixels.")
+    ] = SimulationSettings.longest_side_px,
+    plates: Annotated[BackingName | None, Option(help="Lay the pieces out on JPEG plates with this backing.")] = None,
+    two_sided: Annotated[bool, Option("--two-sided", help="Scan the back of each piece too.")] = False,
     seed: Seed = 0,
 ) -> None:
     """Tear whole pictures into a mixed set of fragments, with its truth."""
-    written = api.simulate(pictures, out, damage=damage, pieces=pieces, count=count, longest_side_px=longest_side, seed=seed)
+    written = api.simulate(
+        pictures, out, SimulationSettings(damage, pieces, count, longest_side, plates, two_sided, seed)
+    )
     print(f"Wrote {_count(written, 'fragment')} to {out / 'scans'}.")
 
 
@@ -181,7 +238,9 @@ def evaluate(
     archive: Annotated[str | None, Option(help="Its archive, to score the search too.")] = None,
 ) -> None:
     """Score a restoration against its truth, whole and stage by stage."""
-    print(json.dumps({name: round(value, 4) for name, value in api.evaluate(set_folder, result, archive=archive).items()}))
+    print(
+        json.dumps({name: round(value, 4) for name, value in api.evaluate(set_folder, result, archive=archive).items()})
+    )
 
 
 def main() -> None:

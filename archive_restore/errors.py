@@ -31,3 +31,7 @@ class DamageError(ArchiveError):
 
 class WorkerError(RestoreError):
     """A task's worker kept dying, or the cluster cannot be reached."""
+
+
+class CatalogueError(RestoreError):
+    """A catalogue cannot be read, or is ambiguous."""

@@ -13,7 +13,8 @@ from archive_restore.errors import SettingsError
 
 DamageName = Literal["normal", "hard", "severe", "worn", "varied"]
 Material = Literal["auto", "torn", "strips", "fresco"]
-SIMULATED_SIDE_PX = 2000
+BackingName = Literal["blue", "black", "white", "mixed"]
+MAX_SIMULATED_PIECES = 20_000
 Section = TypeVar("Section")
 
 
@@ -30,10 +31,13 @@ class NetworkSettings:
     decoder_layers: int = 2
     decoder_heads: int = 4
     scorer_width: int = 16
+    segmenter_width: int = 16
 
     def __post_init__(self) -> None:
         if self.branch_width % self.fusion_heads or self.descriptor_width % self.decoder_heads:
-            raise SettingsError("branch_width must be a multiple of fusion_heads, and descriptor_width of decoder_heads")
+            raise SettingsError(
+                "branch_width must be a multiple of fusion_heads, and descriptor_width of decoder_heads"
+            )
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,22 @@ class TrainingSettings:
     encoder_steps: int = 12_000
     heaps: int = 240
     pair_steps: int = 2500
+    segmenter_steps: int = 20_000
+
+
+@dataclass(frozen=True)
+class SimulationSettings:
+    damage: DamageName = "normal"
+    pieces: tuple[int, int] = (20, 40)  # the least and the most, for each picture
+    count: int | None = None  # pictures to tear; past those given, variations are made
+    longest_side_px: int = 2000
+    plates: BackingName | None = None  # lay the pieces out on this backing, and not one to a file
+    two_sided: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.pieces[0] <= self.pieces[1] <= MAX_SIMULATED_PIECES:
+            raise SettingsError(f"the least and most pieces must lie in that order from 1 to {MAX_SIMULATED_PIECES:,}")
 
 
 @dataclass(frozen=True)
@@ -66,7 +86,11 @@ class AssemblySettings:
     joint_refinement: bool = True
 
     def __post_init__(self) -> None:
-        if not self.thresholds or list(self.thresholds) != sorted(self.thresholds, reverse=True) or self.thresholds[0] > 1:
+        if (
+            not self.thresholds
+            or list(self.thresholds) != sorted(self.thresholds, reverse=True)
+            or self.thresholds[0] > 1
+        ):
             raise SettingsError("thresholds must be probabilities, from the highest to the lowest")
 
 
@@ -84,7 +108,7 @@ def _value(name: str, value: Any, default: Any) -> Any:
     if isinstance(default, tuple) and isinstance(value, list | tuple):
         return tuple(_value(name, item, default[0]) for item in value)
     kind = float if default is None else type(default)
-    if value is None and default is None or (kind is bool and isinstance(value, bool)):
+    if (value is None and default is None) or (kind is bool and isinstance(value, bool)):
         return value
     if kind in (int, float) and type(value) in (int, kind) and 0 < value < math.inf:
         return kind(value)

@@ -57,7 +57,9 @@ class Archive:
             raise ArchiveError(f"{self.folder.url}: another job changed the archive meanwhile; run the command again")
         return entry.segment
 
-    def commit(self, add: Mapping[str, Entry], drop: Iterable[str] = (), provided: Callable[[], bool] = lambda: True) -> bool:
+    def commit(
+        self, add: Mapping[str, Entry], drop: Iterable[str] = (), provided: Callable[[], bool] = lambda: True
+    ) -> bool:
         """Drops, then adds, atomically; a key that exists keeps its value.
 
         Returns False, and changes nothing, if `provided` does not hold of the table that it would change.

@@ -74,7 +74,9 @@ def _parse(url: str, data: bytes | OSError) -> Manifest:
             raise ValueError
     except (ValueError, KeyError, TypeError) as error:
         raise DamageError(f"{url} does not match its checksum") from error
-    entries = {k: Entry(e["segment"] and Segment(*e["segment"]), e["facts"], e["order"]) for k, e in body["add"].items()}
+    entries = {
+        k: Entry(e["segment"] and Segment(*e["segment"]), e["facts"], e["order"]) for k, e in body["add"].items()
+    }
     return Manifest(body["number"], body["whole"], entries, body["drop"])
 
 

@@ -43,20 +43,22 @@ def _zarr_files(columns: Mapping[str, Column]) -> dict[str, bytes]:
     import zarr  # only writers pay for the import
 
     files: dict[str, Any] = {}
-    store, described = zarr.storage.MemoryStore(files), {}
+    store, described = zarr.storage.MemoryStore(files), dict[str, dict[str, Any]]()
     for name, column in columns.items():
         values = column if isinstance(column, np.ndarray) else np.concatenate(column, dtype=column[0].dtype)
         described[name] = {"dtype": np.lib.format.dtype_to_descr(values.dtype), "shape": values.shape}
         if not isinstance(column, np.ndarray):
             described[name]["offsets"] = np.cumsum([0, *map(len, column)]).tolist()
-            described[name]["crc32"] = [zlib.crc32(_plain(row)) for row in column]
+            described[name]["crc32"] = [zlib.crc32(_plain(row).data) for row in column]
         plain = _plain(values)
         chunks = tuple(max(side, 1) for side in plain.shape)
         options: Any = {"write_empty_chunks": True}
         zarr.create_array(store, name=name, data=plain, chunks=chunks, compressors=None, config=options)
     written = {name: buffer.to_bytes() for name, buffer in files.items() if name != "zarr.json"}
     attributes = {"columns": described, "checksums": {name: _checksum(data) for name, data in written.items()}}
-    return written | {"zarr.json": json.dumps(json.loads(files["zarr.json"].to_bytes()) | {"attributes": attributes}).encode()}
+    return written | {
+        "zarr.json": json.dumps(json.loads(files["zarr.json"].to_bytes()) | {"attributes": attributes}).encode()
+    }
 
 
 def _chunk(name: str, column: dict[str, Any]) -> str:
@@ -89,7 +91,9 @@ class Segments:
         """One whole column of each segment. A ragged column comes flat."""
         headers = self._headers(segments)
         columns = [header["columns"][name] for header in headers]
-        stored = [i for i, column in enumerate(columns) if column["shape"][0]]  # Zarr writes no chunk for an empty array
+        stored = [
+            i for i, column in enumerate(columns) if column["shape"][0]
+        ]  # Zarr writes no chunk for an empty array
         paths = {i: _chunk(name, columns[i]) for i in stored}
         files = self._fetch([(segments[i], path, headers[i]["checksums"][path]) for i, path in paths.items()])
         found = dict(zip(stored, files, strict=True))
@@ -119,7 +123,10 @@ class Segments:
             for k, data in enumerate(self.folder.read(spans[first : first + 64]), first):
                 for i, start, end in served[k]:
                     segment, row = rows[i]
-                    if isinstance(data, OSError) or zlib.crc32(part := data[start:end]) != columns[segment]["crc32"][row]:
+                    if (
+                        isinstance(data, OSError)
+                        or zlib.crc32(part := data[start:end]) != columns[segment]["crc32"][row]
+                    ):
                         raise self._damage(spans[k].name, data)
                     found[i] = np.frombuffer(part, found[i].dtype).reshape(-1, *found[i].shape[1:])
         return found
@@ -146,5 +153,7 @@ class Segments:
         return found
 
     def _damage(self, name: str, data: bytes | OSError) -> DamageError:
-        cause = f"cannot be read ({data.strerror or data})" if isinstance(data, OSError) else "does not match its checksum"
+        cause = (
+            f"cannot be read ({data.strerror or data})" if isinstance(data, OSError) else "does not match its checksum"
+        )
         return DamageError(f"{self.folder.url}/{name} {cause}")

@@ -5,21 +5,35 @@ from __future__ import annotations
 import json
 import struct
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-FRAGMENT = np.dtype([("id", "<u8"), ("content", "<u8"), ("origin", "<c16"), ("centre", "<c16"), ("area_px", "<f8")])
+CONTENT = np.dtype([("content", "<u8"), ("dpi", "<f8"), ("has_preview", "?")])
+FRAGMENT = np.dtype(
+    [
+        ("id", "<u8"),
+        ("content", "<u8"),
+        ("origin", "<c16"),  # where the first pixel of its mask lies in the scan
+        ("centre", "<c16"),
+        ("area_px", "<f8"),
+        ("fringe_px", "<f8"),
+    ]
+)
+TWIN = np.dtype([("recto", "<u8"), ("verso", "<u8"), ("turn", "<c16"), ("shift", "<c16")])
 PLACEMENT = np.dtype(
     [
         ("id", "<u8"),
         ("assembly", "<u8"),
         ("cluster", "<u8"),
-        ("turn", "<c16"),  # with the shift: the fragment's working pixels -> its assembly's
+        ("twin", "<u8"),  # the id of its other side, or its own
+        ("scale", "<f8"),  # reference pixels to each of its own
+        ("turn", "<c16"),  # with the shift: its mask's pixels times its scale -> its assembly's reference pixels
         ("shift", "<c16"),
         ("wear_px", "<f8"),
         ("room_px", "<f8"),  # the area that its assembly lacks, if that has all four sides of a sheet; else infinite
-        ("free", "<u8"),  # one bit for each sector of the outline
+        ("free", "<u8", 5),  # at each working scale, one bit for each sector of the outline
         ("run", "<u4"),  # the run in which its assembly last gained or lost a fragment
     ]
 )
@@ -39,30 +53,43 @@ class Scan:
     file: str  # relative to the folder that it was last ingested from
     size: int
     stamp: str  # empty if the file should be tried again
-    content: int = 0  # the first 64 bits of the file's SHA-256
+    content: int = 0  # the first 64 bits of the SHA-256 of the file, and of its mask file if it has one
     reason: str = ""  # why it was rejected
     withdrawn: bool = False
+    mask: str = ""
+    inventory: str = ""  # this and the rest come from a catalogue, or `--dpi`
+    side: str = ""
+    dpi: float = 0
+    columns: dict[str, str] = field(default_factory=dict)
+
+
+def pack_json(value: object) -> np.ndarray:
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def unpack_json(column: np.ndarray) -> Any:
+    return json.loads(column.tobytes())
 
 
 def pack_scans(scans: Sequence[Scan]) -> np.ndarray:
-    return np.frombuffer(json.dumps([asdict(scan) for scan in scans]).encode(), np.uint8)
+    always = ("url", "file", "size", "stamp")
+    return pack_json(
+        [{n: value for n in Scan.__slots__ if (value := getattr(scan, n)) or n in always} for scan in scans]
+    )
 
 
 def unpack_scans(column: np.ndarray) -> list[Scan]:
-    return [Scan(**fields) for fields in json.loads(column.tobytes())]
+    return [Scan(**fields) for fields in unpack_json(column)]
 
 
-def pack_pixels(rgba: np.ndarray) -> np.ndarray:
+def pack_mask(alpha: np.ndarray) -> np.ndarray:
+    """Height and width, then the bytes under Zstandard."""
     from numcodecs import zstd
 
-    return np.frombuffer(struct.pack("<II", *rgba.shape[:2]) + zstd.compress(rgba, 1), np.uint8)
+    return np.frombuffer(struct.pack("<II", *alpha.shape) + zstd.compress(alpha, 1), np.uint8)
 
 
-def pixels_shape(row: np.ndarray) -> tuple[int, int]:
-    return struct.unpack("<II", row[:8].tobytes())
-
-
-def unpack_pixels(row: np.ndarray) -> np.ndarray:
+def unpack_mask(row: np.ndarray) -> np.ndarray:
     from numcodecs import zstd
 
-    return np.frombuffer(zstd.decompress(row[8:]), np.uint8).reshape(*pixels_shape(row), 4)
+    return np.frombuffer(zstd.decompress(row[8:]), np.uint8).reshape(struct.unpack("<II", row[:8].tobytes()))

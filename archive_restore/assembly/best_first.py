@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from archive_restore.assembly.refinement import close_seams, refine_poses
-from archive_restore.geometry.poses import compose
+from archive_restore.geometry.poses import IDENTITY, Pose, compose
 from archive_restore.matching.evidence import COLUMN
 from archive_restore.matching.fitting import SEED, match_pairs
 from archive_restore.matching.groups import Seams, assembly_pose, fit_groups, keep_seams, rivalry, weigh_seams
 from archive_restore.matching.outlines import Layout, Outlines
+from archive_restore.matching.sides import anchors, mirrored_pose
 from archive_restore.settings import AssemblySettings
 
 Judge = Callable[[Outlines, Seams, np.ndarray], np.ndarray]
@@ -21,6 +23,15 @@ LEAST_REPORTED = 0.01
 _RIVALRY = [COLUMN["rival_share"], COLUMN["best_rival_share"], COLUMN["lead"]]
 
 
+class _Fit(NamedTuple):
+    onto: int
+    moving: np.ndarray
+    pose: Pose
+    pairs: np.ndarray
+    seam: np.ndarray
+    score: float
+
+
 class Assembler:
     """Changes `layout` in place, and keeps the joins that it makes and the seams that are still open."""
 
@@ -28,7 +39,9 @@ class Assembler:
         self.outlines, self.layout, self.judge, self.settings = outlines, layout, judge, settings
         self.made: list[tuple[int, int, float, bool]] = []
         self.seams, self.probabilities = self._weigh(np.empty(0, SEED)), np.empty(0)
-        close_seams(outlines, layout, np.flatnonzero(np.bincount(layout.owners)[layout.owners] > 1))
+        self.two_sided = bool((outlines.twins >= 0).any())
+        self._gather_backs()
+        close_seams(outlines, layout, np.flatnonzero(self._sizes() > 1))
 
     def consider(self, candidates: np.ndarray) -> None:
         """Poses these pairs of fragments, (pairs, 2), and adds their seams to the open ones."""
@@ -39,9 +52,11 @@ class Assembler:
         self._update(rivals, seeds)
 
     def join(self, thresholds: Sequence[float]) -> None:
-        """Joins until no seam reaches the last threshold, going down to the next only when none reaches the one before."""
+        """Joins until no seam is likely enough. A threshold applies only once none reaches the one before it."""
         while len(self.probabilities) and (reached := [t for t in thresholds if self.probabilities.max() >= t]):
-            changed = self._merge_all(reached[0])
+            sizes = self._sizes()
+            self._merge_all(reached[0])
+            changed = np.flatnonzero(self._sizes() > sizes)
             if self.settings.joint_refinement and len(changed):
                 refine_poses(self.outlines, self.layout, changed)
             close_seams(self.outlines, self.layout, changed)
@@ -77,38 +92,77 @@ class Assembler:
             if len(rows):
                 self.probabilities[rows] = self.judge(self.outlines, self.seams, rows)
 
-    def _merge_all(self, threshold: float) -> np.ndarray:
-        """Makes the joins that reach `threshold`, best first, and returns the fragments of the assemblies that grew."""
-        layout, seeds = self.layout, self.seams.seeds
-        before, grown = layout.owners.copy(), set()
-        order = np.lexsort((-seeds["score"], -self.probabilities))
+    def _merge_all(self, threshold: float) -> None:
+        """Makes the joins that reach `threshold`, best first."""
+        owners, seeds = self.layout.owners, self.seams.seeds
+        sizes, order = self._sizes(), np.lexsort((-seeds["score"], -self.probabilities))
         for row in order[self.probabilities[order] >= threshold]:
-            seed = seeds[row]
-            a, b = layout.owners[seed["a"]], layout.owners[seed["b"]]
-            if a == b:
+            a, b = int(seeds["a"][row]), int(seeds["b"][row])
+            if owners[a] == owners[b] or self._merge(seeds[row], self.probabilities[row]):
                 continue
-            fixed, moving = np.flatnonzero(layout.owners == a), np.flatnonzero(layout.owners == b)
-            if self._merge(seed, fixed, moving, self.probabilities[row]):
-                grown.add(a)
-            elif (before[np.r_[fixed, moving]] == before[np.repeat([a, b], [len(fixed), len(moving)])]).all():
-                self.probabilities[row] = 0  # nothing else will make it fit, so it must not come up again
-        return np.flatnonzero(np.isin(layout.owners, list(grown)))
+            if len(self._members(a)) + len(self._members(b)) == sizes[a] + sizes[b]:
+                self.probabilities[row] = 0  # nothing has changed that weighing again would see
 
-    def _merge(self, seed: np.void, fixed: np.ndarray, moving: np.ndarray, probability: float) -> bool:
-        """Joins two assemblies, unless what either has gained since the seam was weighed now stands in the way."""
-        layout, pose = self.layout, assembly_pose(self.layout, seed)
-        refitted, pairs, contacts, _, score = fit_groups(self.outlines, layout, fixed, moving, pose, self.settings.overlap_veto)
-        if score < (0.8 * seed["score"] if self.settings.overlap_veto else -np.inf):
+    def _sizes(self) -> np.ndarray:
+        return np.bincount(self.layout.owners)[self.layout.owners]
+
+    def _members(self, fragment: int) -> np.ndarray:
+        return np.flatnonzero(self.layout.owners == self.layout.owners[fragment])
+
+    def _fit(self, a: int, b: int, pose: Pose) -> _Fit:
+        fixed, moving = self._members(a), self._members(b)
+        refitted, pairs, contacts, _, score = fit_groups(
+            self.outlines, self.layout, fixed, moving, pose, self.settings.overlap_veto
+        )
+        return _Fit(
+            a, moving, refitted if self.settings.group_matching else pose, pairs, contacts[contacts["seam"]], score
+        )
+
+    def _merge(self, seed: np.void, probability: float) -> bool:
+        """Joins two assemblies and their other sides, unless what they have gained since the weighing is in the way."""
+        outlines, layout, ends = self.outlines, self.layout, [int(seed["a"]), int(seed["b"])]
+        fits = [self._fit(ends[0], ends[1], assembly_pose(layout, seed))]
+        if self.settings.overlap_veto and fits[0].score < 0.8 * seed["score"]:
             return False
-        pose = refitted if self.settings.group_matching else pose
-        layout.turns[moving], layout.shifts[moving] = compose(pose, (layout.turns[moving], layout.shifts[moving]))
-        layout.owners[moving] = layout.owners[fixed[0]]
-        seam = contacts[contacts["seam"]]
-        layout.free[seam["node"]] = layout.free[seam["partner"]] = False
-        lengths = np.bincount(seam["pair"], minlength=len(pairs))
-        touching = {(a, b) for a, b in pairs[lengths >= SHORTEST_JOIN_NODES].tolist()} | {(int(seed["a"]), int(seed["b"]))}
+        a, b = anchors(outlines, layout)[ends] if self.two_sided else (-1, -1)
+        if min(a, b) >= 0:
+            if layout.owners[outlines.twins[a]] == layout.owners[b]:
+                return False
+            fits.append(
+                self._fit(outlines.twins[a], outlines.twins[b], mirrored_pose(outlines, layout, a, b, fits[0].pose))
+            )
+            if fits[1].score == -np.inf:
+                return False
+        touching = {(ends[0], ends[1])}
+        for fit in fits:
+            self._move(fit.moving, fit.onto, fit.pose)
+            layout.free[fit.seam["node"]] = layout.free[fit.seam["partner"]] = False
+            touching.update(
+                map(
+                    tuple,
+                    fit.pairs[np.bincount(fit.seam["pair"], minlength=len(fit.pairs)) >= SHORTEST_JOIN_NODES].tolist(),
+                )
+            )
         self.made += [(a, b, probability, True) for a, b in sorted(touching)]
         return True
+
+    def _move(self, moving: np.ndarray, onto: int, pose: Pose) -> None:
+        layout = self.layout
+        layout.turns[moving], layout.shifts[moving] = compose(pose, (layout.turns[moving], layout.shifts[moving]))
+        layout.owners[moving] = layout.owners[onto]
+
+    def _gather_backs(self) -> None:
+        """Brings together the other sides of each assembly, which can be apart after an ingest or a removal."""
+        owners, twins = self.layout.owners, self.outlines.twins
+        first: dict[int, int] = {}
+        for f in np.flatnonzero(twins >= 0).tolist():
+            anchor = first.setdefault(owners[f], f)
+            if len({owners[f], owners[twins[f]], owners[twins[anchor]]}) == 3:
+                self._move(
+                    self._members(twins[f]),
+                    twins[anchor],
+                    mirrored_pose(self.outlines, self.layout, anchor, f, IDENTITY),
+                )
 
 
 def assemble(

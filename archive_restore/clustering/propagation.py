@@ -60,7 +60,7 @@ def best_labels(part: csr_array, labels: np.ndarray, sizes: np.ndarray, bound: i
 
 
 def propagate(graph: Graph, sizes: np.ndarray, bound: int, sweeps: int = SWEEPS) -> np.ndarray:
-    """A label for each node, from 0 without gaps. The nodes of one label weigh at most `bound`, or are a single node."""
+    """A label for each node, from 0 without gaps. A label weighs at most `bound`, unless it is a single node."""
     labels = np.arange(len(sizes))
     for sweep in range(sweeps):
         nodes, wanted, gains = (np.concatenate(c) for c in zip(*graph.propose(labels, sizes, bound), strict=True))
@@ -69,7 +69,9 @@ def propagate(graph: Graph, sizes: np.ndarray, bound: int, sweeps: int = SWEEPS)
         # If all moved at once, neighbours would swap labels for ever: a label either gives or takes in a sweep.
         takes = np.random.default_rng(sweep).random(len(labels)) < 0.5
         takes &= np.bincount(wanted, minlength=len(labels)) > 0
-        moving = (takes[wanted] | (np.bincount(labels[nodes], minlength=len(labels))[wanted] == 0)) & ~takes[labels[nodes]]
+        moving = (takes[wanted] | (np.bincount(labels[nodes], minlength=len(labels))[wanted] == 0)) & ~takes[
+            labels[nodes]
+        ]
         order = np.flatnonzero(moving)[np.lexsort((nodes[moving], -gains[moving], wanted[moving]))]
         nodes, wanted = nodes[order], wanted[order]
         arrived = np.cumsum(sizes[nodes])

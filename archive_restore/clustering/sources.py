@@ -1,4 +1,4 @@
-"""Which assemblies come from one source though they do not touch. Colour is the evidence, so this is a hint, not a join."""
+"""Which assemblies come from one source though they do not touch. The evidence is colour: a hint, not a join."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from archive_restore.models.descriptors import QUANTUM, outline_of
 STYLE_WIDTH = 64
 NEIGHBOURS = 12
 LEAST_LIKENESS = 0.8
-CLEAR_RATIO = 0.4  # a link must be this much nearer than the last neighbour, or look-alikes abound
+CLEAR_RATIO = 0.25  # a link must be this much nearer than the last neighbour, or look-alikes abound
 # Random waves over log brightness and two log colour ratios: their mean over a fragment is a soft colour histogram.
 _WAVES = np.random.RandomState(0).normal(size=(3, STYLE_WIDTH // 2)) * np.array([[3], [20], [20]])
 _WAVES = (np.array([[1 / 3, 1, 0], [1 / 3, -1, 1], [1 / 3, 0, -1]]) @ _WAVES).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Draws the assemblies that an output folder lacks, and clears away those that are gone."""
+"""Draws the pictures that an output folder lacks, and clears away those that are out of date."""
 
 from __future__ import annotations
 
@@ -9,13 +9,17 @@ import numpy as np
 
 from archive_restore.archive.archive import digest
 from archive_restore.archive.folders import Folder
-from archive_restore.archive.tables import pixels_shape, unpack_pixels
 from archive_restore.export.result import Assembly, Result
 from archive_restore.pipeline.inventory import Shelf
+from archive_restore.pipeline.reading import cut_fragments
 from archive_restore.runtime.workers import Workers
 
-PIXELS_PER_TASK = 4_000_000
-_OURS = re.compile(r"assemblies/a[0-9a-f]{16}\.png|thumbnails/a[0-9a-f]{16}-[0-9a-f]{8}\.webp")
+# A task decodes each scan that it needs once, so large scans call for large tasks.
+PIXELS_PER_TASK = (3_000_000, 80_000_000)
+TASKS_WANTED = 16
+PLATES_PER_WRITE = 64
+_OURS = re.compile(r"assemblies/a[0-9a-f]{16}\.png|thumbnails/a[0-9a-f]{16}-[0-9a-f]{8}\.webp|plates/[0-9a-f]{16}\.jpg")
+Order = tuple[np.ndarray, np.ndarray, np.ndarray]  # an assembly's fragment numbers, turns and shifts
 
 
 def picture_name(assembly: Assembly) -> str:
@@ -24,36 +28,43 @@ def picture_name(assembly: Assembly) -> str:
 
 def thumbnail_name(result: Result, assembly: Assembly) -> str:
     """It names the poses too, and is written after the picture: where it exists, the picture is up to date."""
-    placed = result.placed[assembly.members]
-    return f"thumbnails/{assembly.name}-{digest(placed['turn'], placed['shift'], result.facts['zoom'])[:8]}.webp"
+    return f"thumbnails/{assembly.name}-{digest(*result.poses(assembly))[:8]}.webp"
 
 
-def _draw(shelf: Shelf, zoom: float, assemblies: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[tuple[bytes, bytes]]:
+def plate_name(content: int) -> str:
+    return f"plates/{content:016x}.jpg"
+
+
+def _present(out: Folder, *kinds: str) -> set[str]:
+    return {file.name for kind in kinds for file in out.list(kind) if _OURS.fullmatch(file.name)}
+
+
+def _draw(shelf: Shelf, orders: Sequence[Order]) -> list[tuple[bytes, bytes]]:
     from archive_restore.export.pictures import compose_assembly, encode_picture
 
-    packed, drawn = iter(shelf.read("pixels", np.concatenate([numbers for numbers, _ in assemblies]))), []
-    for numbers, placed in assemblies:
-        rows, poses = [next(packed) for _ in numbers], list(zip(placed["turn"], placed["shift"] / zoom, strict=True))
-        fragments = map(unpack_pixels, rows)
-        whole = len(rows) == 1 and poses[0] == (1, 0)
-        drawn.append(encode_picture(next(fragments) if whole else compose_assembly(fragments, [*map(pixels_shape, rows)], poses, zoom)))
+    numbers, drawn = np.concatenate([order[0] for order in orders]), []
+    pixels = {numbers[place]: rgba for place, rgba in cut_fragments(shelf.store, shelf.locate(numbers))}
+    for members, turns, shifts in orders:
+        fragments, poses = [pixels.pop(number) for number in members], list(zip(turns, shifts, strict=True))
+        drawn.append(encode_picture(fragments[0] if poses == [(1, 0)] else compose_assembly(fragments, poses)))
     return drawn
 
 
 def _batches(result: Result, assemblies: Sequence[Assembly]) -> Iterator[list[Assembly]]:
     areas_px = result.inventory.stored["area_px"][result.inventory.live][result.numbers]
-    batch, pixels = [], 0
-    for assembly in assemblies:
+    sizes, batch, pixels = [areas_px[assembly.members].sum() for assembly in assemblies], [], 0
+    enough = np.clip(sum(sizes) / TASKS_WANTED, *PIXELS_PER_TASK)
+    for assembly, size in zip(assemblies, sizes, strict=True):
         batch.append(assembly)
-        pixels += areas_px[assembly.members].sum()
-        if pixels >= PIXELS_PER_TASK or assembly is assemblies[-1]:
+        pixels += size
+        if pixels >= enough or assembly is assemblies[-1]:
             yield batch
             batch, pixels = [], 0
 
 
 def update_pictures(result: Result, workers: Workers, out: Folder, draw: bool) -> set[str]:
     """Returns the names of the assemblies that have a picture in `out`."""
-    present = {file.name for kind in ("assemblies", "thumbnails") for file in out.list(kind) if _OURS.fullmatch(file.name)}
+    present = _present(out, "assemblies", "thumbnails")
     files = {a.name: (picture_name(a), thumbnail_name(result, a)) for a in result.assemblies}
     drawn = {name for name, pair in files.items() if present.issuperset(pair)}
     out.delete(sorted(present - {file for name in drawn for file in files[name]}, reverse=True))
@@ -62,11 +73,27 @@ def update_pictures(result: Result, workers: Workers, out: Folder, draw: bool) -
     shelf = workers.ray.share(result.inventory.shelf())
 
     def start(batch: list[Assembly]) -> object:
-        parts = [(result.numbers[assembly.members], result.placed[assembly.members]) for assembly in batch]
-        return workers.ray.submit(_draw, shelf, result.facts["zoom"], parts)
+        return workers.ray.submit(_draw, shelf, [(result.numbers[a.members], *result.poses(a)) for a in batch])
 
     missing = [assembly for assembly in result.assemblies if assembly.name not in drawn]
     for batch, pictures in workers.results("Drawing", list(_batches(result, missing)), start):
         for kind in range(2):  # the driver writes, since the output folder may be on its own disk only
             out.write({files[a.name][kind]: pair[kind] for a, pair in zip(batch, pictures, strict=True)}, durable=False)
     return set(files)
+
+
+def update_plates(result: Result, out: Folder, draw: bool) -> dict[int, bool]:
+    """Copies the previews out of the archive. Returns each plate's content, and whether its preview is in `out`."""
+    inventory, present = result.inventory, _present(out, "plates")
+    plates = {int(inventory.contents["content"][i]): i for i in np.flatnonzero(inventory.contents["has_preview"])}
+    plates = {content: i for content, i in plates.items() if content in result.scans_of}
+    out.delete(sorted(present - {plate_name(content) for content in plates}))
+    missing = [content for content in plates if draw and plate_name(content) not in present]
+    for first in range(0, len(missing), PLATES_PER_WRITE):
+        part = missing[first : first + PLATES_PER_WRITE]
+        rows = [
+            (inventory.segments[inventory.content_batches[plates[c]]], inventory.content_rows[plates[c]]) for c in part
+        ]
+        previews = result.archive.segments.read_rows(rows, "previews")
+        out.write({plate_name(c): preview.tobytes() for c, preview in zip(part, previews, strict=True)}, durable=False)
+    return {content: draw or plate_name(content) in present for content in plates}

@@ -4,57 +4,76 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jinja2
 
 from archive_restore.archive.folders import Folder
-from archive_restore.export.drawing import picture_name, thumbnail_name
+from archive_restore.export.drawing import picture_name, plate_name, thumbnail_name
 from archive_restore.export.result import Assembly, Result
 
-ASSEMBLIES_PER_PAGE = 300
+CARDS_PER_PAGE = 300
 LISTED_AT_MOST = 200  # files on a card, or rejected on the first page; the tables hold them all
 DOUBTFUL_BELOW = 0.98
 
 
-def _page_name(number: int) -> str:
-    return f"pages/{number + 1}.html" if number else "index.html"
+def _page_names(first: str, kind: str, cards: int) -> list[str]:
+    return [first, *(f"pages/{kind}-{number + 2}.html" for number in range((cards - 1) // CARDS_PER_PAGE))]
 
 
-def _card(result: Result, assembly: Assembly, drawn: bool, companions: int) -> dict[str, Any]:
-    weakest = float(result.weakest_joins[assembly.members].min())
-    return {
-        "assembly": assembly,
-        "picture": drawn and picture_name(assembly),
-        "thumbnail": drawn and thumbnail_name(result, assembly),
-        "weakest": weakest if len(assembly.members) > 1 else None,
-        "doubtful": weakest < DOUBTFUL_BELOW,
-        "new": assembly.run == result.facts["run"] > 1,
-        "companions": companions,
-        "files": sorted(file for member in assembly.members[:LISTED_AT_MOST] for file, _ in result.sightings(member)),
+def write_gallery(result: Result, out: Folder, drawn: set[str], plates: dict[int, bool], tables: Sequence[str]) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("archive_restore.export"), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    assemblies, in_cluster = result.assemblies, Counter(assembly.cluster for assembly in result.assemblies)
+    pieces = Counter(result.inventory.stored["content"].tolist())
+    pages = _page_names("index.html", "assemblies", len(assemblies))
+    page_of = {assembly.name: pages[place // CARDS_PER_PAGE] for place, assembly in enumerate(assemblies)}
+    shared = {
+        "tables": tables,
+        "fragments": len(set(result.names)),
+        "joined": sum(len(assembly.members) > 1 for assembly in assemblies),
+        "lone": result.lone,
+        "plate_count": len(plates),
+        "rejected": result.rejected[:LISTED_AT_MOST],
+        "rejected_count": len(result.rejected),
     }
 
+    def assembly_card(assembly: Assembly) -> dict[str, Any]:
+        weakest, listed = float(result.weakest_joins[assembly.members].min()), assembly.members[:LISTED_AT_MOST]
+        return {
+            "assembly": assembly,
+            "picture": assembly.name in drawn and picture_name(assembly),
+            "thumbnail": thumbnail_name(result, assembly),
+            "weakest": weakest if weakest <= 1 else None,
+            "doubtful": weakest < DOUBTFUL_BELOW,
+            "new": assembly.run == result.facts["run"] > 1,
+            "companions": in_cluster[assembly.cluster] - 1,
+            "other_side": assembly.other_side and f"{page_of[assembly.other_side]}#{assembly.other_side}",
+            "inventory": result.inventory_numbers(listed),
+            "scans": sorted({s.file: s for member in listed for s, _ in result.sightings[member]}.items()),
+        }
 
-def write_gallery(result: Result, out: Folder, drawn: set[str]) -> None:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("archive_restore.export", "."), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    template, assemblies, rejected = environment.get_template("gallery.html"), result.assemblies, result.rejected
-    in_cluster = Counter(assembly.cluster for assembly in assemblies)
-    pages = [_page_name(number) for number in range(max(-(-len(assemblies) // ASSEMBLIES_PER_PAGE), 1))]
-    lone = sum(len(assembly.members) == 1 for assembly in assemblies)
-    for number, page in enumerate(pages):
-        shown = assemblies[number * ASSEMBLIES_PER_PAGE : (number + 1) * ASSEMBLIES_PER_PAGE]
-        html = template.render(
-            cards=[_card(result, a, a.name in drawn, in_cluster[a.cluster] - 1) for a in shown],
-            root="../" if number else "",
-            pages=pages,
-            number=number,
-            fragments=len(result.placed),
-            joined=len(assemblies) - lone,
-            lone=lone,
-            rejected=rejected[:LISTED_AT_MOST],
-            rejected_count=len(rejected),
-        )
-        out.write({page: html.encode(errors="backslashreplace")}, durable=False)
-    out.delete(sorted({f.name for f in out.list("pages") if re.fullmatch(r"pages/\d+\.html", f.name)} - set(pages)))
+    def plate_card(content: int) -> dict[str, Any]:
+        notes = Counter((note["what"], note["set_aside"]) for note in result.notes.get(content, []))
+        return {
+            "scan": result.scans_of[content][0],
+            "picture": plates[content] and plate_name(content),
+            "pieces": pieces[content],
+            "notes": notes,
+        }
+
+    def write(kind: str, names: Sequence[str], items: Sequence[Any], card: Callable[[Any], dict[str, Any]]) -> None:
+        for number, page in enumerate(names):
+            cards = [card(item) for item in items[number * CARDS_PER_PAGE : (number + 1) * CARDS_PER_PAGE]]
+            html = environment.get_template(f"{kind}.html").render(
+                shared, cards=cards, root="../" * page.count("/"), pages=names, number=number
+            )
+            out.write({page: html.encode(errors="backslashreplace")}, durable=False)
+
+    plate_pages = _page_names("pages/plates-1.html", "plates", len(plates)) if plates else []
+    write("assemblies", pages, assemblies, assembly_card)
+    write("plates", plate_pages, sorted(plates, key=lambda content: result.scans_of[content][0].file), plate_card)
+    ours = {file.name for file in out.list("pages") if re.fullmatch(r"pages/(assemblies|plates)-\d+\.html", file.name)}
+    out.delete(sorted(ours - {*pages, *plate_pages}))

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
 from archive_restore.geometry.poses import Pose, compose, to_matrix
 
-HAIRLINE_PX = 1.5  # working pixels; gaps up to twice this are closed, and wider ones are real losses
+HAIRLINE = 0.016  # of a typical fragment's side; gaps up to twice this are closed, and wider ones are real losses
+HAIRLINE_PX = (1, 6)
 MAX_CANVAS_PIXELS = 400_000_000  # a larger assembly is drawn smaller
 MAX_CANVAS_SIDE = 32_000
 THUMBNAIL_PX = 480
@@ -36,19 +37,23 @@ def _box(shape: Sequence[int], pose: Pose) -> tuple[int, int, int, int]:
     return left, top, max(math.ceil(corners.real.max()) + 1, left + 1), max(math.ceil(corners.imag.max()) + 1, top + 1)
 
 
-def compose_assembly(fragments: Iterable[np.ndarray], shapes: Sequence[Sequence[int]], poses: Sequence[Pose], zoom: float) -> np.ndarray:
+def compose_assembly(fragments: Sequence[np.ndarray], poses: Sequence[Pose]) -> np.ndarray:
     """RGBA. Where fragments overlap, as at a bevel, the one whose edge is further away shows."""
-    *_, width, height = np.max([_box(shape, pose) for shape, pose in zip(shapes, poses, strict=True)], axis=0).tolist()
+    *_, width, height = np.max(
+        [_box(rgba.shape, pose) for rgba, pose in zip(fragments, poses, strict=True)], axis=0
+    ).tolist()
     shrink = min(1, math.sqrt(MAX_CANVAS_PIXELS / (width * height)), MAX_CANVAS_SIDE / max(width, height))
-    reach = max(round(HAIRLINE_PX / zoom * shrink), 1)
-    rim = 2 * max(round(HAIRLINE_PX / zoom), 1) + 2
+    reach = round(np.clip(HAIRLINE * shrink * math.sqrt(width * height / len(fragments)), *HAIRLINE_PX))
+    rim = 2 * reach + 2
     canvas = np.zeros((int(height * shrink) + 1, int(width * shrink) + 1, 4), np.uint8)
     for rgba, pose in zip(fragments, poses, strict=True):
         rimmed, pose = _with_rim(rgba, rim), compose((shrink, 0j), compose(pose, (1, -rim * (1 + 1j))))
         left, top, right, bottom = _box(rimmed.shape, pose)
         patch = canvas[top:bottom, left:right]
         matrix = to_matrix((pose[0], pose[1] - complex(left, top)))
-        warped = cv2.warpAffine(rimmed, matrix, patch.shape[1::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        warped = cv2.warpAffine(
+            rimmed, matrix, patch.shape[1::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+        )
         np.copyto(patch.view(np.uint32), warped.view(np.uint32), where=warped[..., 3:] > patch[..., 3:])
     covered = cv2.compare(cv2.extractChannel(canvas, 3), _EDGE_LEVEL, cv2.CMP_GE)
     covered = cv2.copyMakeBorder(covered, *[2 * reach] * 4, cv2.BORDER_CONSTANT)

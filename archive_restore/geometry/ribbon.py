@@ -59,7 +59,9 @@ def trace_ribbon(rgba: np.ndarray, zoom: float) -> Ribbon | None:
     pad = math.ceil(MARGIN_PX / zoom)
     image = cv2.copyMakeBorder(cv2.cvtColor(rgba, cv2.COLOR_RGBA2mRGBA), pad, pad, pad, pad, cv2.BORDER_CONSTANT)
     if zoom != 1:
-        image = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
+        image = cv2.resize(
+            image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
+        )
     sharp = cv2.GaussianBlur(image.astype(np.float32), (5, 5), 0.75)
     points = _outline(sharp)
     if points is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING
 
 import lightgbm
@@ -52,6 +52,7 @@ def predictor(trees: lightgbm.Booster) -> Callable[[np.ndarray], np.ndarray]:
     return partial(trees.predict, num_threads=1)  # type: ignore[return-value]
 
 
+@lru_cache(maxsize=2)  # a worker keeps its models between tasks
 def load_cascade(weights: Weights, with_network: bool) -> Cascade:
     @cache
     def network() -> PairNetwork:  # a worker that meets no doubtful seam never imports torch

@@ -34,7 +34,7 @@ def similarity(descriptors: np.ndarray, signs: np.ndarray, i: int, j: int) -> fl
     total = np.float32(0)
     for k in range(len(signs)):
         total += descriptors[i, k] * descriptors[j, k] * signs[k]
-    return total
+    return float(total)
 
 
 @njit(cache=True, inline="always")
@@ -67,7 +67,13 @@ def near_pairs(outlines: Outlines, layout: Layout, fixed: np.ndarray, moving: np
 @njit(cache=True, fastmath=True)
 def find_contacts(outlines: Outlines, layout: Layout, pairs: np.ndarray, pose: Pose, free_only: bool) -> np.ndarray:
     """The nodes of each b that lie near or inside its a, in order along b."""
-    starts, points, normals, cells, free = outlines.starts, outlines.points, outlines.normals, outlines.cells, layout.free
+    starts, points, normals, cells, free = (
+        outlines.starts,
+        outlines.points,
+        outlines.normals,
+        outlines.cells,
+        layout.free,
+    )
     descriptors, signs = outlines.descriptors, outlines.signs
     room = 0
     for pair in range(len(pairs)):
@@ -77,7 +83,12 @@ def find_contacts(outlines: Outlines, layout: Layout, pairs: np.ndarray, pose: P
         a, b = pairs[pair, 0], pairs[pair, 1]
         frame = (layout.turns[a], layout.shifts[a])
         turn, shift = compose(invert(frame), compose(pose, (layout.turns[b], layout.shifts[b])))
-        cell, rows, columns, corner = outlines.grids[a, 0], outlines.grids[a, 1], outlines.grids[a, 2], outlines.corners[a]
+        cell, rows, columns, corner = (
+            outlines.grids[a, 0],
+            outlines.grids[a, 1],
+            outlines.grids[a, 2],
+            outlines.corners[a],
+        )
         first, end, wear = starts[a], starts[a + 1], layout.wear_px[a] + layout.wear_px[b]
         low, high = POINTS_PER_NODE * first, POINTS_PER_NODE * end
         for node in range(starts[b], starts[b + 1]):

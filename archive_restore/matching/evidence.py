@@ -24,6 +24,7 @@ SEAM_FEATURES = {
 }  # fmt: skip
 CONTEXT_FEATURES = {
     "smaller_size": 0, "larger_size": 0, "rival_share": -1, "best_rival_share": -1, "lead": 1, "network": 1,
+    "back_score": 1, "back_similarity": 1, "back_colour_agreement": 1,
 }  # fmt: skip
 FEATURES = SEAM_FEATURES | CONTEXT_FEATURES
 COLUMN = {name: column for column, name in enumerate(FEATURES)}
@@ -69,7 +70,10 @@ def _shape_and_colour(outlines: Outlines, pairs: np.ndarray, contacts: np.ndarra
         for c in range(3):
             edge += np.log1p(abs(float(colours[i, c]) - float(colours[j, c]))) / 3
             inner += np.log1p(abs(float(colours[i, c + 3]) - float(colours[j, c + 3]))) / 3
-            rise_a, rise_b = float(colours[i1, c]) - float(colours[i0, c]), float(colours[j1, c]) - float(colours[j0, c])
+            rise_a, rise_b = (
+                float(colours[i1, c]) - float(colours[i0, c]),
+                float(colours[j1, c]) - float(colours[j0, c]),
+            )
             rise_a, rise_b = rise_a / np.sqrt(abs(rise_a) + 4), rise_b / np.sqrt(abs(rise_b) + 4)
             agreement, contrast = agreement + rise_a * rise_b, contrast + (rise_a**2 + rise_b**2) / 2
         red += min(max(float(colours[i, 3]) - float(colours[j, 3]), -30.0), 30.0)
@@ -125,6 +129,7 @@ def measure_seam(
         bend, wiggle, straight, shape, sharpness / n, abs(slip) / (sharpness + 0.1),
         slid, itself, edge, inner, bias,
         agreement, contrast, touching, score - best, min(worst, 1.0),
-        alike / n - usual_alike / closed if closed else np.nan, misfit / n - usual_misfit / closed if closed else np.nan,
+        alike / n - usual_alike / closed if closed else np.nan,
+        misfit / n - usual_misfit / closed if closed else np.nan,
         share,
     ]  # fmt: skip

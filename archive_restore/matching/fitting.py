@@ -39,7 +39,10 @@ def _step(contacts: np.ndarray, scale_px: float) -> tuple[Pose, float]:
     for contact in contacts:
         if contact.seam:
             across, lengthwise = pull(contact, scale_px)
-            for n, weight, wanted in ((contact.normal, across, -contact.depth), (-1j * contact.normal, lengthwise, contact.slip)):
+            for n, weight, wanted in (
+                (contact.normal, across, -contact.depth),
+                (-1j * contact.normal, lengthwise, contact.slip),
+            ):
                 x, y, t = n.real, n.imag, ((contact.place - centre).conjugate() * n).imag / 30
                 xx, yy, tt = xx + weight * x * x, yy + weight * y * y, tt + weight * t * t
                 xy, xt, yt = xy + weight * x * y, xt + weight * x * t, yt + weight * y * t
@@ -90,7 +93,7 @@ def _peaks(matrix: np.ndarray, count: int) -> list[tuple[int, int]]:
         tops[i], places[i] = top / (2 * HALF_DIAGONAL + 1), place
     peaks, least = [(0, 0)][:0], max(LEAST_PEAK, 0.6 * tops.max())
     while len(peaks) < count and tops.max() > least:
-        i = tops.argmax()
+        i = int(tops.argmax())
         peaks.append((i, places[i]))
         for k in range(-min(14, rows // 2), min(14, rows // 2) + 1):
             miss = (places[(i + k) % rows] + k - places[i]) % columns

@@ -9,13 +9,15 @@ from numba import njit
 
 from archive_restore.geometry.poses import Pose, compose, invert
 from archive_restore.matching.contacts import find_contacts, near_pairs
-from archive_restore.matching.evidence import COLUMN, FEATURES, SEAM_FEATURES, measure_seam, overlap
+from archive_restore.matching.evidence import COLUMN, FEATURES, measure_seam, overlap
 from archive_restore.matching.fitting import LEAST_SCORE, SEED, grow_seam
 from archive_restore.matching.outlines import Layout, Outlines
+from archive_restore.matching.sides import anchors, mirrored_pose
 
 SAME_POSE_PX = 4.0
 SAME_POSE_TURN = 0.06
-_FEATURES, _SEAM_FEATURES = len(FEATURES), len(SEAM_FEATURES)
+_FEATURES = len(FEATURES)
+_BOTH_SIDES = ("score", "similarity", "colour_agreement")
 
 
 class Seams(NamedTuple):
@@ -28,7 +30,9 @@ class Seams(NamedTuple):
 
 
 def keep_seams(seams: Seams, kept: np.ndarray) -> Seams:
-    return Seams(seams.seeds[kept], seams.features[kept], seams.lengths[kept], seams.nodes[np.repeat(kept, seams.lengths)])
+    return Seams(
+        seams.seeds[kept], seams.features[kept], seams.lengths[kept], seams.nodes[np.repeat(kept, seams.lengths)]
+    )
 
 
 @njit(cache=True)
@@ -60,11 +64,13 @@ def _weigh(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """`seeds` come sorted by pair of assemblies, best first; `bounds` gives each one's two spans of `members`."""
     features, lengths = np.full((len(seeds), _FEATURES), np.nan, np.float32), np.zeros(len(seeds), np.int64)
-    fitted, hopeless, poses, nodes = seeds.copy(), np.zeros(len(seeds), np.bool_), [(0j, 0j)][:0], [0][:0]
+    fitted, poses, nodes = seeds.copy(), [(0j, 0j)][:0], [0][:0]
     for k in range(len(seeds)):
         seed = fitted[k]
         a, b, pose = seed.a, seed.b, assembly_pose(layout, seed)
-        if k and (layout.owners[a] != layout.owners[seeds[k - 1].a] or layout.owners[b] != layout.owners[seeds[k - 1].b]):
+        if k and (
+            layout.owners[a] != layout.owners[seeds[k - 1].a] or layout.owners[b] != layout.owners[seeds[k - 1].b]
+        ):
             poses.clear()
         frame_b, repeated = (layout.turns[b], layout.shifts[b]), False
         place = frame_b[0] * seed.place + frame_b[1]
@@ -76,10 +82,7 @@ def _weigh(
                 break
             fixed, moving = members[bounds[k, 0] : bounds[k, 1]], members[bounds[k, 2] : bounds[k, 3]]
             pose, pairs, contacts, reverse, score = fit_groups(outlines, layout, fixed, moving, pose, veto)
-        if repeated:
-            continue
-        hopeless[k] = score < LEAST_SCORE
-        if not hopeless[k]:
+        if not repeated and score >= LEAST_SCORE:
             poses.append(pose)
             seed.turn, seed.shift = compose(invert((layout.turns[a], layout.shifts[a])), compose(pose, frame_b))
             seed.score = score
@@ -101,6 +104,27 @@ def _flipped(seeds: np.ndarray) -> np.ndarray:
     return flipped
 
 
+def _weigh_backs(outlines: Outlines, layout: Layout, seams: Seams, veto: bool) -> np.ndarray:
+    """Adds what the same seams look like from the other side, and returns which of them that side allows."""
+    owners, allowed, chosen = layout.owners, np.ones(len(seams.seeds), bool), anchors(outlines, layout)
+    ends = chosen[np.stack([seams.seeds["a"], seams.seeds["b"]], axis=1)]
+    for row in np.flatnonzero((ends >= 0).all(1)):
+        a, b = ends[row]
+        if owners[outlines.twins[a]] == owners[b]:  # a piece cannot join its own back
+            allowed[row] = False
+            continue
+        pose = mirrored_pose(outlines, layout, a, b, assembly_pose(layout, seams.seeds[row]))
+        fixed, moving = (np.flatnonzero(owners == owners[twin]) for twin in outlines.twins[ends[row]])
+        _, pairs, contacts, reverse, score = fit_groups(outlines, layout, fixed, moving, pose, veto)
+        allowed[row] = score > -np.inf
+        if allowed[row] and contacts["seam"].any():
+            values = measure_seam(outlines, layout, pairs, contacts, reverse)
+            seams.features[row, [COLUMN[f"back_{name}"] for name in _BOTH_SIDES]] = [
+                values[COLUMN[name]] for name in _BOTH_SIDES
+            ]
+    return allowed
+
+
 def weigh_seams(outlines: Outlines, layout: Layout, seeds: np.ndarray, whole_groups: bool, veto: bool) -> Seams:
     """The distinct seams that these seeds stand for, less those that overlap or have no support."""
     owners = layout.owners
@@ -117,7 +141,8 @@ def weigh_seams(outlines: Outlines, layout: Layout, seeds: np.ndarray, whole_gro
         members, first, last = np.arange(len(owners)), ends, ends + 1
     seams = Seams(*_weigh(outlines, layout, seeds, members, np.stack([first, last], axis=2).reshape(-1, 4), veto))
     seams.features[:, [COLUMN["larger_size"], COLUMN["smaller_size"]]] = sizes[owners[ends]]
-    return keep_seams(seams, seams.lengths > 0)
+    seams = keep_seams(seams, seams.lengths > 0)
+    return keep_seams(seams, _weigh_backs(outlines, layout, seams, veto)) if (outlines.twins >= 0).any() else seams
 
 
 def rivalry(seams: Seams, node_count: int) -> np.ndarray:

@@ -27,6 +27,8 @@ class Outlines(NamedTuple):
     corners: np.ndarray  # (fragments,): where each grid begins
     grids: np.ndarray  # (fragments, 3): first cell, rows, columns
     cells: np.ndarray  # for each cell, the nearest point of its fragment
+    twins: np.ndarray  # (fragments,): the other side of the same piece, or -1
+    mirrors: np.ndarray  # (fragments, 2): the pose that takes the conjugate of a fragment's frame to its twin's
 
 
 class Layout(NamedTuple):
@@ -76,7 +78,7 @@ def _fill(outlines: Outlines) -> None:
         _fill_grid(grid, (points - outlines.corners[f]) / CELL_PX)
 
 
-def gather_outlines(described: Sequence[np.ndarray]) -> Outlines:
+def gather_outlines(described: Sequence[np.ndarray], twins: np.ndarray, mirrors: np.ndarray) -> Outlines:
     """`described` holds each fragment's packed nodes; none may be empty."""
     starts = np.append(0, np.cumsum([len(nodes) for nodes in described]))
     nodes = np.concatenate(described)
@@ -87,7 +89,9 @@ def gather_outlines(described: Sequence[np.ndarray]) -> Outlines:
         + 1j * extreme.reduceat(points.imag, POINTS_PER_NODE * starts[:-1])
         for extreme in (np.minimum, np.maximum)
     )
-    rows, columns = (((side + 2 * REACH_PX) / CELL_PX).astype(int) + 2 for side in ((high - low).imag, (high - low).real))
+    rows, columns = (
+        ((side + 2 * REACH_PX) / CELL_PX).astype(int) + 2 for side in ((high - low).imag, (high - low).real)
+    )
     sizes, descriptors = rows * columns, codes_of(nodes) * np.float32(QUANTUM)
     outlines = Outlines(
         starts=starts,
@@ -101,6 +105,8 @@ def gather_outlines(described: Sequence[np.ndarray]) -> Outlines:
         corners=low - REACH_PX * (1 + 1j),
         grids=np.stack([np.cumsum(sizes) - sizes, rows, columns], axis=1),
         cells=np.full(sizes.sum(), -1, np.int32),
+        twins=twins,
+        mirrors=mirrors,
     )
     _fill(outlines)
     return outlines

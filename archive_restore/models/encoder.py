@@ -101,6 +101,6 @@ class Encoder(nn.Module):
         described: list[np.ndarray] = []
         for batch in np.unique(batches):
             members = np.flatnonzero(batches == batch)
-            descriptors = self(cut_patches([ribbons[i] for i in members], device)).cpu().numpy()
+            descriptors = self(cut_patches([ribbons[i] for i in members.tolist()], device)).cpu().numpy()
             described += np.split(descriptors, np.cumsum(nodes[members])[:-1])
         return described

@@ -49,7 +49,9 @@ class PairNetwork(nn.Module):
         super().__init__()
         width, channels = settings.descriptor_width, settings.scorer_width
         self.stem = nn.Linear(width + _HINTS, width)
-        self.decoder = nn.ModuleList(DecoderLayer(width, settings.decoder_heads) for _ in range(settings.decoder_layers))
+        self.decoder = nn.ModuleList(
+            DecoderLayer(width, settings.decoder_heads) for _ in range(settings.decoder_layers)
+        )
         self.norm = nn.LayerNorm(width)
         self.scorer = nn.Sequential(
             *(nn.Conv2d(3, channels, 3, 2, 1), nn.ReLU()),
@@ -66,7 +68,9 @@ class PairNetwork(nn.Module):
         descriptors = codes.float() * QUANTUM
         distances = torch.view_as_real(places[:, 0, :, None] - places[:, 1, None]).square().sum(-1).sqrt()
         distances = torch.stack([distances, distances.mT], 1)
-        x = self.stem(torch.cat([8 * descriptors, _hints(places, normals, colours.float(), descriptors, distances)], -1))
+        x = self.stem(
+            torch.cat([8 * descriptors, _hints(places, normals, colours.float(), descriptors, distances)], -1)
+        )
         nearness = -(distances / 6).square().log1p()
         for layer in self.decoder:
             x = layer(x, nearness)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
 
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from torch import nn
 
 SHIPPED = Path(__file__).with_name("torn")
-NETWORKS, ENCODER, PAIR_NETWORK, TREES = "networks.json", "encoder.safetensors", "pair_network.safetensors", "trees.txt"
+NETWORKS, TREES = "networks.json", "trees.txt"
+ENCODER, PAIR_NETWORK, SEGMENTER = "encoder.safetensors", "pair_network.safetensors", "segmenter.safetensors"
 Network = TypeVar("Network", bound="nn.Module")
 
 
@@ -23,7 +24,7 @@ Network = TypeVar("Network", bound="nn.Module")
 class Weights:
     folder: Path
     networks: NetworkSettings
-    files: dict[str, bytes]
+    files: dict[str, bytes] = field(hash=False)
 
     def digest(self, *names: str) -> str:
         return hashlib.sha256(b"".join(self.files[name] for name in names)).hexdigest()[:24]
@@ -39,9 +40,9 @@ class Weights:
 
 
 def read_weights(folder: Path | None = None) -> Weights:
-    folder = folder or SHIPPED
+    folder = folder.resolve() if folder else SHIPPED
     try:
-        files = {name: (folder / name).read_bytes() for name in (NETWORKS, ENCODER, PAIR_NETWORK, TREES)}
+        files = {name: (folder / name).read_bytes() for name in (NETWORKS, ENCODER, PAIR_NETWORK, TREES, SEGMENTER)}
         return Weights(folder, NetworkSettings(**json.loads(files[NETWORKS])), files)
     except (OSError, ValueError, TypeError) as error:
         raise WeightsError(f"{folder} is not a weights folder as `train` writes it: {error}") from error

@@ -2,78 +2,79 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 import numpy as np
 
-from archive_restore.archive.archive import Archive, digest
-from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segment
 from archive_restore.archive.tables import JOIN
-from archive_restore.geometry.sectors import ALL_FREE, free_masks
-from archive_restore.models.weights import PAIR_NETWORK, TREES, Weights
-from archive_restore.pipeline.cluster import Plan
+from archive_restore.geometry.sectors import free_masks
+from archive_restore.models.weights import Weights
 from archive_restore.pipeline.inventory import Shelf
-from archive_restore.pipeline.state import State, first_members, members_of
-from archive_restore.runtime.workers import Workers
+from archive_restore.pipeline.state import State, first_members
 from archive_restore.settings import AssemblySettings
 
-if TYPE_CHECKING:
-    from archive_restore.matching.cascade import Cascade
 
-_cascades: dict[tuple[str, bool], Cascade] = {}  # a worker keeps its models between tasks
+@dataclass(frozen=True)
+class Brief:
+    """What every task of a round is told."""
+
+    shelf: Shelf
+    state: State
+    level: int
+    zoom: float
+    weights: Weights
+    settings: AssemblySettings
+    sure_only: bool
 
 
-def _cascade(weights: Weights, with_network: bool) -> Cascade:
-    from archive_restore.matching.cascade import load_cascade
+def _carry_along(placed: np.ndarray, before: np.ndarray, owners: np.ndarray, described: np.ndarray) -> np.ndarray:
+    """Moves the fragments that take no part at this scale with one of their assembly that does.
 
-    key = weights.digest(PAIR_NETWORK, TREES), with_network
-    if key not in _cascades:
-        _cascades[key] = load_cascade(weights, with_network)
-    return _cascades[key]
+    Returns, for each fragment, the one that it goes with.
+    """
+    guides = np.arange(len(placed))
+    guides[owners[described]] = np.flatnonzero(described)
+    guides = np.where(described, np.arange(len(placed)), guides[owners])
+    turns = placed["turn"][guides] / before["turn"][guides]
+    placed["shift"][~described] = (turns * (before["shift"] - before["shift"][guides]) + placed["shift"][guides])[
+        ~described
+    ]
+    placed["turn"][~described] = (turns * before["turn"])[~described]
+    return guides
 
 
-def _assemble_unit(
-    shelf: Shelf, state: State, weights: Weights, settings: AssemblySettings, sure_only: bool, unit: int,
-    members: np.ndarray, *dealt: tuple[np.ndarray, np.ndarray],
-) -> Segment:  # fmt: skip
+def assemble_unit(brief: Brief, unit: int, everyone: np.ndarray, *dealt: tuple[np.ndarray, np.ndarray]) -> Segment:
     from archive_restore.assembly.best_first import assemble
-    from archive_restore.assembly.canvas import set_upright
+    from archive_restore.matching.cascade import load_cascade
     from archive_restore.matching.outlines import gather_outlines, loose_layout
     from archive_restore.search.votes import distinct_pairs
 
-    pairs, ranks = distinct_pairs(np.concatenate([c[slice(*np.searchsorted(u, [unit, unit + 1]))] for c, u in dealt]))
-    outlines = gather_outlines(shelf.read("nodes", members))
-    before, placed = first_members(state.owners[members]), state.placed[members]
+    shelf, state, zoom = brief.shelf, brief.state, brief.zoom
+    nodes = shelf.read("nodes", everyone)
+    described = np.array([len(rows) > 0 for rows in nodes])
+    members, placed = everyone[described], state.placed[everyone]
+    twins = np.where(np.isin(state.twins[members], members), np.searchsorted(members, state.twins[members]), -1)
+    outlines = gather_outlines([rows for rows in nodes if len(rows)], twins, state.mirrors[members] * [1, zoom])
     layout = loose_layout(outlines)._replace(
-        owners=before.copy(), turns=placed["turn"].copy(), shifts=placed["shift"].copy(), wear_px=placed["wear_px"].copy()
+        owners=first_members(state.owners[members]),
+        turns=placed["turn"][described],
+        shifts=placed["shift"][described] * zoom,
+        wear_px=placed["wear_px"][described] * zoom,
     )
-    judge = _cascade(weights, settings.pair_network)
-    found = assemble(outlines, layout, np.searchsorted(members, pairs), ranks, judge, settings, sure_only)
-    owners, ids = first_members(layout.owners), shelf.ids[members]
-    for group in members_of(owners):
-        if len(group) > 1 and (np.ptp(before[group]) or (placed["free"][group] == ALL_FREE).all()):
-            placed["room_px"][group] = set_upright(outlines, layout, group)
-    joins = found.astype(JOIN)
-    placed["assembly"], placed["free"] = ids[owners], free_masks(layout.free, np.diff(outlines.starts))
-    placed["turn"], placed["shift"], placed["wear_px"] = layout.turns, layout.shifts, layout.wear_px
+    pairs, ranks = distinct_pairs(np.concatenate([c[slice(*np.searchsorted(u, [unit, unit + 1]))] for c, u in dealt]))
+    judge, sizes = load_cascade(brief.weights, brief.settings.pair_network), np.bincount(layout.owners)[layout.owners]
+    found = assemble(outlines, layout, np.searchsorted(members, pairs), ranks, judge, brief.settings, brief.sure_only)
+
+    grown = np.bincount(layout.owners)[layout.owners] > sizes  # the others must not move by so much as a rounding
+    for field, values in (("turn", layout.turns), ("shift", layout.shifts / zoom), ("wear_px", layout.wear_px / zoom)):
+        placed[field][np.flatnonzero(described)[grown]] = values[grown]
+    placed["free"][described, brief.level] = free_masks(layout.free, np.diff(outlines.starts))
+    owners = first_members(state.owners[everyone])
+    guides = _carry_along(placed, state.placed[everyone], owners, described)
+    labels = len(owners) + owners
+    labels[described] = layout.owners
+    placed["assembly"] = placed["id"][first_members(np.where(described[guides], labels[guides], labels))]
+    joins, ids = found.astype(JOIN), shelf.ids[members]
     joins["a"], joins["b"] = ids[np.minimum(found["a"], found["b"])], ids[np.maximum(found["a"], found["b"])]
     return shelf.store.write({"placements": placed, "joins": joins})
-
-
-def assemble_round(
-    archive: Archive, workers: Workers, shelf: Shelf, state: State, plan: Plan, basis: str,
-    weights: Weights, settings: AssemblySettings, sure_only: bool, label: str,
-) -> list[str]:  # fmt: skip
-    """Applies the round to `state`, and returns the keys of its results. `basis` names all that it starts from."""
-    keys = [f"work/{digest(basis, members)}" for members in plan.units]
-    if missing := [unit for unit, key in enumerate(keys) if key not in archive.entries]:
-        shared = [workers.ray.share(value) for value in (shelf, state, weights)]
-        submit: Callable[..., object] = partial(workers.ray.submit, _assemble_unit, *shared, settings, sure_only)
-        for unit, segment in workers.results(label, missing, lambda unit: submit(unit, plan.units[unit], *plan.candidates)):
-            archive.commit({keys[unit]: Entry(segment)})
-    for members, placed in zip(plan.units, shelf.store.read([archive.segment(k) for k in keys], "placements"), strict=True):
-        state.owners[members], state.placed[members] = np.searchsorted(shelf.ids, placed["assembly"]), placed
-    return keys

@@ -11,9 +11,8 @@ from scipy.sparse import coo_array, csr_array
 
 from archive_restore.archive.segments import Segment, Segments
 from archive_restore.clustering.propagation import bounded_clusters, relabelled
-from archive_restore.geometry.sectors import ALL_FREE
 from archive_restore.pipeline.graph import PartedGraph
-from archive_restore.pipeline.state import State, members_of
+from archive_restore.pipeline.state import members_of
 from archive_restore.runtime.workers import Workers
 from archive_restore.search.votes import STRONG_VOTES
 
@@ -49,14 +48,19 @@ def _packed(sizes: np.ndarray, bound: int) -> np.ndarray:
     return units
 
 
-def plan_round(store: Segments, workers: Workers, candidates: Sequence[Segment], state: State, bound: int) -> Plan:
+def plan_round(
+    store: Segments, workers: Workers, candidates: Sequence[Segment], sheets: np.ndarray, bound: int
+) -> Plan:
+    """`sheets` labels the fragments that must stay together: an assembly, and its other side."""
     ray = workers.ray
-    _, nodes, sizes = np.unique(state.owners, return_inverse=True, return_counts=True)
+    _, nodes, sizes = np.unique(sheets, return_inverse=True, return_counts=True)
     shared = ray.share(nodes)
-    pieces, involved = zip(*(ray.submit(_edges, store, segment, shared, returns=2) for segment in candidates), strict=True)
+    pieces, involved = zip(
+        *(ray.submit(_edges, store, segment, shared, returns=2) for segment in candidates), strict=True
+    )
     # However large assemblies grow, a few must fit in one cluster, or the parts of a large source could never meet.
     clusters = bounded_clusters(PartedGraph(ray, pieces, len(sizes)), np.minimum(sizes, max(bound // 4, 1)), bound)
-    busy = (sizes > 1) & (np.bincount(nodes, state.free == ALL_FREE) == sizes)  # it lost a fragment: see to its edges
+    busy = np.zeros(len(sizes), bool)
     for future in involved:
         busy[ray.result(future)] = True
     loads = np.bincount(clusters, sizes * busy).astype(int)

@@ -31,4 +31,6 @@ class PartedGraph:
         return [self.ray.result(future) for future in futures]
 
     def contract(self, labels: np.ndarray) -> PartedGraph:
-        return PartedGraph(self.ray, [self.ray.submit(relabelled, part, labels) for part in self.parts], int(labels.max()) + 1)
+        return PartedGraph(
+            self.ray, [self.ray.submit(relabelled, part, labels) for part in self.parts], int(labels.max()) + 1
+        )

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from archive_restore.archive.archive import digest
 from archive_restore.archive.manifests import Entry
-from archive_restore.archive.segments import Segment, Segments
+from archive_restore.archive.segments import Segment
 from archive_restore.archive.tables import stretch_dtype
 from archive_restore.pipeline.inventory import Inventory, Shelf
+from archive_restore.pipeline.recipe import Level
 from archive_restore.runtime.workers import Workers
 from archive_restore.settings import SearchSettings
 
@@ -40,15 +41,14 @@ def _train(shelf: Shelf, numbers: np.ndarray, stretches: int, settings: SearchSe
     return shelf.store.write(router._asdict()), int(router.shards.max()) + 1
 
 
-def _build_part(store: Segments, router: Segment, rows: list[tuple[Segment, int]], ids: np.ndarray, every: int) -> Segment:
+def _build_part(shelf: Shelf, router: Segment, every: int) -> Segment:
     from archive_restore.search.index import nearest_lists
     from archive_restore.search.stretches import pick_stretches
 
+    store = shelf.store
     (centroids,), (shards,) = store.read([router], "centroids"), store.read([router], "shards")
-    picked = [
-        pick_stretches(store.read_rows(rows[first : first + 1024], "nodes"), ids[first : first + 1024], every)
-        for first in range(0, len(rows), 1024)
-    ]
+    groups = np.array_split(np.arange(len(shelf.ids)), len(shelf.ids) // 1024 + 1)
+    picked = [pick_stretches(shelf.read("nodes", group), shelf.ids[group], every) for group in groups if len(group)]
     records = np.empty(sum(len(part.codes) for part in picked), stretch_dtype(centroids.shape[1]))
     for field, parts in zip(("code", "fragment", "sector"), zip(*picked, strict=True), strict=False):
         records[field] = np.concatenate(parts)
@@ -58,37 +58,60 @@ def _build_part(store: Segments, router: Segment, rows: list[tuple[Segment, int]
     return store.write({"stretches": np.split(records, bounds)})
 
 
-def update_index(inventory: Inventory, workers: Workers, shelf: Shelf, lengths: np.ndarray, basis: str, settings: SearchSettings) -> Index:
-    """`basis` names the scale and encoder; `lengths` holds each live fragment's count of nodes."""
-    archive = inventory.archive
-    basis = digest(basis, settings.index_every, settings.shard_megabytes)
+def _router(
+    inventory: Inventory, workers: Workers, level: Level, shelf: Shelf, lengths: np.ndarray, settings: SearchSettings
+) -> str:
+    """The key of the router to use: the saved one, unless the archive has outgrown it."""
+    archive, basis = inventory.archive, digest(level.name, settings.index_every, settings.shard_megabytes)
     stretches = int(np.ceil(lengths / settings.index_every).sum())
-    routers = [key for key, entry in archive.under("router").items() if entry.facts["basis"] == basis]
-    router = routers[-1] if routers else ""
-    if not router or stretches > HEADROOM * archive.entries[router].facts["stretches"] or len(archive.under(f"index/{router}")) > MAX_PARTS:
-        with workers.progress.bar("Training the index", 1):
-            segment, shards = workers.call(_train, shelf, np.flatnonzero(lengths), stretches, settings)
-        router = f"router/{digest(basis, inventory.keys, shelf.ids)}"
-        facts = {"basis": basis, "stretches": stretches, "shards": shards}
-        archive.commit({router: Entry(segment, facts)})
+    for key, entry in reversed(archive.under("router").items()):
+        if (
+            entry.facts["basis"] == basis
+            and stretches <= HEADROOM * entry.facts["stretches"]
+            and len(archive.under(f"index/{key}")) <= MAX_PARTS
+        ):
+            return key
+    with workers.progress.bar("Training the index", 1):
+        segment, shards = workers.call(_train, shelf, np.flatnonzero(lengths), stretches, settings)
+    key = f"router/{digest(basis, level.keys, shelf.ids)}"
+    archive.commit({key: Entry(segment, {"basis": basis, "stretches": stretches, "shards": shards})})
+    return key
 
-    covered = {order for entry in archive.under(f"index/{router}").values() for order in entry.facts["batches"]}
-    step = max(LEAST_BATCHES_PER_PART, math.ceil(len(inventory.keys) / PARTS_PER_BUILD))
-    groups = [range(first, min(first + step, len(inventory.keys))) for first in range(0, len(inventory.keys), step)]
-    missing = [new for group in groups if (new := [batch for batch in group if inventory.orders[batch] not in covered])]
+
+def update_index(
+    inventory: Inventory, workers: Workers, level: Level, shelf: Shelf, lengths: np.ndarray, settings: SearchSettings
+) -> Index:
+    """`lengths` holds each live fragment's count of nodes."""
+    archive, router, current = (
+        inventory.archive,
+        _router(inventory, workers, level, shelf, lengths, settings),
+        set(level.keys),
+    )
+    parts, covered = [], set[str]()
+    for key, entry in archive.under(f"index/{router}").items():
+        if current.issuperset(entry.facts["covers"]) and covered.isdisjoint(entry.facts["covers"]):
+            parts.append(key)
+            covered.update(entry.facts["covers"])
+    step = max(LEAST_BATCHES_PER_PART, math.ceil(len(level.keys) / PARTS_PER_BUILD))
+    groups = [range(first, min(first + step, len(level.keys))) for first in range(0, len(level.keys), step)]
+    missing = [new for group in groups if (new := [batch for batch in group if level.keys[batch] not in covered])]
     first_stored = np.sort(np.unique(inventory.stored["id"], return_index=True)[1])
 
     def start(batches: list[int]) -> object:
         chosen = first_stored[np.isin(inventory.stored_batches[first_stored], batches)]
-        places = zip(inventory.stored_batches[chosen].tolist(), inventory.stored_rows[chosen].tolist(), strict=True)
-        rows = [(shelf.segments[batch], row) for batch, row in places]
-        ids = inventory.stored["id"][chosen]
-        return workers.ray.submit(_build_part, shelf.store, archive.segment(router), rows, ids, settings.index_every)
+        part = replace(
+            shelf,
+            ids=inventory.stored["id"][chosen],
+            batches=inventory.stored_batches[chosen],
+            rows=inventory.stored_rows[chosen],
+        )
+        return workers.ray.submit(_build_part, part, archive.segment(router), settings.index_every)
 
     for batches, segment in workers.results("Indexing", missing, start):
-        orders = inventory.orders[batches].tolist()
-        key = f"index/{router}/{digest([inventory.keys[batch] for batch in batches])}"
-        archive.commit({key: Entry(segment, {"batches": orders})})
-    parts = sorted(archive.under(f"index/{router}"))
+        covers = [level.keys[batch] for batch in batches]
+        parts.append(f"index/{router}/{digest(covers)}")
+        archive.commit({parts[-1]: Entry(segment, {"covers": covers})})
     shards = archive.entries[router].facts["shards"]
-    return Index([router, *parts], archive.segment(router), [archive.segment(key) for key in parts], shards)
+    return Index(
+        [router, *sorted(parts)], archive.segment(router), [archive.segment(key) for key in sorted(parts)], shards
+    )

@@ -1,4 +1,7 @@
-"""What an archive holds: its scans, and where each fragment's pixels lie. Ids and counts only."""
+"""What an archive holds: its scans, and where each fragment lies. Ids and counts only.
+
+Here each side of a two-sided piece is a fragment of its own; the export gives the two one id.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +13,12 @@ import numpy as np
 
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.segments import Segment, Segments
-from archive_restore.archive.tables import FRAGMENT, Scan, unpack_scans
+from archive_restore.archive.tables import CONTENT, FRAGMENT, Scan, unpack_scans
 
 
 @dataclass(frozen=True)
 class Shelf:
-    """Finds a fragment's row of a ragged column by its number: its place among the live ids."""
+    """Finds a fragment's row of a column by its number: its place among the live ids."""
 
     store: Segments
     segments: Sequence[Segment]
@@ -23,9 +26,12 @@ class Shelf:
     batches: np.ndarray  # each fragment's segment
     rows: np.ndarray
 
-    def read(self, column: str, numbers: np.ndarray) -> list[np.ndarray]:
+    def locate(self, numbers: np.ndarray) -> list[tuple[Segment, int]]:
         places = zip(self.batches[numbers].tolist(), self.rows[numbers].tolist(), strict=True)
-        return self.store.read_rows([(self.segments[batch], row) for batch, row in places], column)
+        return [(self.segments[batch], row) for batch, row in places]
+
+    def read(self, column: str, numbers: np.ndarray) -> list[np.ndarray]:
+        return self.store.read_rows(self.locate(numbers), column)
 
     def column(self, name: str) -> np.ndarray:
         """A small column that has one value a row, for every live fragment."""
@@ -39,38 +45,73 @@ def find_ids(ids: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return places, ids[places] == wanted if len(ids) else np.zeros(len(wanted), bool)
 
 
+def _stacked(tables: list[np.ndarray], dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The tables as one, and each record's table and row."""
+    counts = np.array([len(table) for table in tables], int)
+    batches = np.repeat(np.arange(len(tables)), counts)
+    return (
+        np.concatenate([np.empty(0, dtype), *tables]),
+        batches,
+        np.arange(len(batches)) - (np.cumsum(counts) - counts)[batches],
+    )
+
+
 class Inventory:
     def __init__(self, archive: Archive) -> None:
         self.archive, self.keys = archive, list(archive.under("scans"))
-        self.orders = np.array([archive.entries[key].order for key in self.keys], int)
-        segments = [archive.segment(key) for key in self.keys]
+        self.segments = [archive.segment(key) for key in self.keys]
         self.scans: dict[str, Scan] = {}
         self.batch_of: dict[str, int] = {}
-        for batch, column in enumerate(archive.segments.read(segments, "scans")):
+        self._stated_dpi: dict[int, float] = {}
+        for batch, column in enumerate(archive.segments.read(self.segments, "scans")):
             for scan in unpack_scans(column):
+                last = self.scans.get(scan.url)
+                if scan.dpi or (last and last.dpi and last.content == scan.content):
+                    self._stated_dpi[scan.content] = scan.dpi
                 self.scans[scan.url], self.batch_of[scan.url] = scan, batch
-        tables = archive.segments.read(segments, "fragments")
-        self.stored = np.concatenate([np.empty(0, FRAGMENT), *tables])  # replaced and withdrawn ones too
-        counts = np.array([len(table) for table in tables], int)
-        self.stored_batches = np.repeat(np.arange(len(tables)), counts)
-        self.stored_rows = np.arange(len(self.stored)) - (np.cumsum(counts) - counts)[self.stored_batches]
+        # Both tables hold what has been replaced or withdrawn, too.
+        self.contents, self.content_batches, self.content_rows = _stacked(
+            archive.segments.read(self.segments, "contents"), CONTENT
+        )
+        self.stored, self.stored_batches, self.stored_rows = _stacked(
+            archive.segments.read(self.segments, "fragments"), FRAGMENT
+        )
 
     @cached_property
     def usable(self) -> list[Scan]:
         return [scan for scan in self.scans.values() if not scan.reason and not scan.withdrawn]
 
     @cached_property
+    def shown(self) -> np.ndarray:
+        """Which of `stored` are in a usable scan."""
+        return np.isin(self.stored["content"], np.array([scan.content for scan in self.usable], np.uint64))
+
+    @cached_property
     def live(self) -> np.ndarray:
         """For each live fragment, in order of id, its first place in `stored`."""
-        contents = np.array([scan.content for scan in self.usable], np.uint64)
         ids, first = np.unique(self.stored["id"], return_index=True)
-        return first[np.isin(ids, self.stored["id"][np.isin(self.stored["content"], contents)])]
+        return first[np.isin(ids, self.stored["id"][self.shown])]
 
-    @property
+    @cached_property
     def ids(self) -> np.ndarray:
         return self.stored["id"][self.live]
 
+    @cached_property
+    def dpi(self) -> np.ndarray:
+        """For each of `stored`: its scan's resolution as stated, or else as tagged; 0 if it is not known."""
+        known = dict(self.contents[["content", "dpi"]].tolist()) | {
+            c: dpi for c, dpi in self._stated_dpi.items() if dpi
+        }
+        dpi = np.array([known[content] for content in self.stored["content"].tolist()], float)
+        places, live = find_ids(self.ids, self.stored["id"])
+        chosen = np.zeros(len(self.ids))  # the same pixels may have come again with another tag
+        chosen[places[self.shown & (dpi > 0)]] = dpi[self.shown & (dpi > 0)]
+        dpi[live] = chosen[places[live]]
+        return dpi
+
     def shelf(self, keys: Sequence[str] | None = None) -> Shelf:
         """Over the scans' own segments, or over `keys`, which name a segment made from each."""
-        segments = [self.archive.segment(key) for key in (self.keys if keys is None else keys)]
-        return Shelf(self.archive.segments, segments, self.ids, self.stored_batches[self.live], self.stored_rows[self.live])
+        segments = self.segments if keys is None else [self.archive.segment(key) for key in keys]
+        return Shelf(
+            self.archive.segments, segments, self.ids, self.stored_batches[self.live], self.stored_rows[self.live]
+        )

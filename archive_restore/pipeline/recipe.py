@@ -1,4 +1,4 @@
-"""Everything besides the fragments that a result depends on."""
+"""Everything besides the fragments that a result depends on: settings, weights and scales."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from archive_restore.archive.archive import Archive, digest
-from archive_restore.geometry.scale import working_zoom
-from archive_restore.models.weights import ENCODER, PAIR_NETWORK, TREES, Weights, read_weights
+from archive_restore.geometry.scale import LEVEL_STEPS, described_at, home_levels, reference_dpi, working_zoom
+from archive_restore.models.weights import ENCODER, PAIR_NETWORK, SHIPPED, TREES, Weights, read_weights
 from archive_restore.pipeline.inventory import Inventory
 from archive_restore.settings import Settings, overridden
 
@@ -16,24 +18,39 @@ LAYOUT, JOINS = "result/layout", "result/joins"
 
 
 @dataclass(frozen=True)
+class Level:
+    """One working scale."""
+
+    number: int
+    zoom: float  # working pixels to each reference pixel
+    name: str  # of what its descriptors depend on
+    zooms: list[np.ndarray]  # for each batch of scans: each fragment's own zoom, or 0 if it takes no part
+    keys: list[str]  # of each batch's described outlines
+    leads: np.ndarray  # the live fragments that no coarser level has dealt with in full
+
+
+@dataclass(frozen=True)
 class Recipe:
     settings: Settings
     weights: Weights
-    weights_folder: Path | None  # None for the shipped ones
+    dpi: float
     zoom: float
-
-    @property
-    def description(self) -> str:
-        """Names what the descriptors depend on."""
-        return digest(self.zoom, self.weights.digest(ENCODER))
+    scales: np.ndarray  # for each live fragment, reference pixels to each of its own
+    levels: list[Level]
 
     @property
     def name(self) -> str:
-        return digest(self.description, self.weights.digest(PAIR_NETWORK, TREES), asdict(self.settings))
+        return digest(self.zoom, self.weights.digest(ENCODER, PAIR_NETWORK, TREES), asdict(self.settings))
 
     def facts(self) -> dict[str, Any]:
-        folder = self.weights_folder and str(self.weights_folder.resolve())
-        return {"recipe": self.name, "zoom": self.zoom, "settings": asdict(self.settings), "weights": folder}
+        folder = None if self.weights.folder == SHIPPED else str(self.weights.folder)
+        return {
+            "recipe": self.name,
+            "dpi": self.dpi,
+            "zoom": self.zoom,
+            "settings": asdict(self.settings),
+            "weights": folder,
+        }
 
 
 def last_facts(archive: Archive) -> dict[str, Any]:
@@ -41,13 +58,31 @@ def last_facts(archive: Archive) -> dict[str, Any]:
     return archive.entries[LAYOUT].facts if LAYOUT in archive.entries else {}
 
 
-def last_choices(archive: Archive) -> tuple[Settings, Path | None]:
+def last_choices(archive: Archive) -> tuple[Settings, Weights]:
     facts = last_facts(archive)
-    return overridden(Settings(), facts.get("settings", {})), facts.get("weights") and Path(facts["weights"])
+    return overridden(Settings(), facts.get("settings", {})), read_weights(
+        facts.get("weights") and Path(facts["weights"])
+    )
 
 
-def choose_recipe(inventory: Inventory, settings: Settings, weights_folder: Path | None) -> Recipe:
-    areas, last = inventory.stored["area_px"][inventory.live], last_facts(inventory.archive)
+def choose_recipe(inventory: Inventory, settings: Settings, weights: Weights) -> Recipe:
+    last, live, dpi, areas_px = (
+        last_facts(inventory.archive),
+        inventory.live,
+        inventory.dpi,
+        inventory.stored["area_px"],
+    )
+    reference = reference_dpi(dpi[live], areas_px[live], last.get("dpi"))
+    scales = np.divide(reference, dpi, out=np.ones(len(dpi)), where=(dpi > 0) & (reference > 0))
+    sides_px = np.sqrt(areas_px) * scales
     current = None if last.get("settings", {}).get("zoom") else last.get("zoom")
-    zoom = settings.zoom or (working_zoom(areas, current) if len(areas) else current or 1.0)
-    return Recipe(settings, read_weights(weights_folder), weights_folder, zoom)
+    zoom = settings.zoom or (working_zoom(sides_px[live], current) if len(live) else current or 1.0)
+    homes, levels = home_levels(sides_px, zoom, scales[live].min(initial=1)), []
+    bounds = np.searchsorted(inventory.stored_batches, np.arange(1, len(inventory.keys)))
+    for number in np.unique(homes[live]).tolist():
+        level_zoom = float(zoom * LEVEL_STEPS[number])
+        name = digest(level_zoom, weights.digest(ENCODER))
+        zooms = np.split(level_zoom * scales * described_at(number, homes, sides_px, zoom), bounds)
+        keys = [f"nodes/{digest(key, name, part)}" for key, part in zip(inventory.keys, zooms, strict=True)]
+        levels.append(Level(number, level_zoom, name, zooms, keys, homes[live] >= number))
+    return Recipe(settings, weights, reference, zoom, scales[live], levels)

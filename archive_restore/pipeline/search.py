@@ -12,7 +12,7 @@ from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segment
 from archive_restore.pipeline.index import Index
 from archive_restore.pipeline.inventory import Shelf, find_ids
-from archive_restore.pipeline.state import State
+from archive_restore.pipeline.state import Front
 from archive_restore.runtime.workers import Workers
 from archive_restore.settings import SearchSettings
 
@@ -23,14 +23,14 @@ ASKERS_PER_SHARD = 1200  # a batch grows with the shards, so that loading one st
 MAX_ASKERS = 60_000
 
 
-def _route(shelf: Shelf, state: State, index: Index, askers: np.ndarray, settings: SearchSettings) -> list[Any]:
+def _route(shelf: Shelf, front: Front, index: Index, askers: np.ndarray, settings: SearchSettings) -> list[Any]:
     """The asker of each query, then for each shard: the queries that probe it, their codes and their lists."""
     from archive_restore.search.index import nearest_lists
     from archive_restore.search.stretches import pick_queries
 
     (centroids,), (shards,) = (shelf.store.read([index.router], name) for name in ("centroids", "shards"))
     parts = np.array_split(askers, len(askers) // 1024 + 1)
-    queries = [pick_queries(shelf.read("nodes", part), part, state.free, settings) for part in parts]
+    queries = [pick_queries(shelf.read("nodes", part), part, front.free, settings) for part in parts]
     codes, fragments, _ = (np.concatenate(column) for column in zip(*queries, strict=True))
     probes, routed = nearest_lists(centroids, codes, settings.probes), []
     for shard in range(index.shards):
@@ -40,7 +40,9 @@ def _route(shelf: Shelf, state: State, index: Index, askers: np.ndarray, setting
     return [fragments, *routed]
 
 
-def _scan(shelf: Shelf, state: State, index: Index, shard: int, routed: tuple[np.ndarray, ...], hits: int) -> tuple[np.ndarray, Hits] | None:
+def _scan(
+    shelf: Shelf, front: Front, index: Index, shard: int, routed: tuple[np.ndarray, ...], hits: int
+) -> tuple[np.ndarray, Hits] | None:
     from archive_restore.geometry.sectors import is_free
     from archive_restore.search.index import search_shard
 
@@ -50,31 +52,40 @@ def _scan(shelf: Shelf, state: State, index: Index, shard: int, routed: tuple[np
     kept, numbers = [], []
     for part in shelf.store.read_rows([(part, shard) for part in index.parts], "stretches"):
         places, live = find_ids(shelf.ids, part["fragment"])
-        live &= is_free(state.free[places], part["sector"])
+        live &= is_free(front.free[places], part["sector"])
         kept.append(part[live])
         numbers.append(places[live])
     stretches = np.concatenate(kept)
     return rows, search_shard(stretches["code"], stretches["list"], np.concatenate(numbers), codes, probes, hits)
 
 
-def _vote(shelf: Shelf, state: State, settings: SearchSettings, askers: np.ndarray, *found: tuple[np.ndarray, Hits] | None) -> Segment:
+def _vote(
+    shelf: Shelf, front: Front, settings: SearchSettings, askers: np.ndarray, *found: tuple[np.ndarray, Hits] | None
+) -> Segment:
     from archive_restore.search.votes import few_sleepers, merge_hits, top_candidates
 
     hits = merge_hits(len(askers), settings.hits, [part for part in found if part])
-    candidates = top_candidates(askers, hits, state.owners, settings)
-    return shelf.store.write({"candidates": few_sleepers(candidates, state.owners, state.active)})
+    candidates = top_candidates(askers, hits, front.owners, settings)
+    candidates = candidates[front.leads[candidates["a"]] | front.leads[candidates["b"]]]
+    return shelf.store.write({"candidates": few_sleepers(candidates, front.owners, front.active)})
 
 
-def search(archive: Archive, workers: Workers, shelf: Shelf, index: Index, state: State, settings: SearchSettings, label: str) -> list[str]:
+def search(
+    archive: Archive, workers: Workers, shelf: Shelf, index: Index, front: Front, settings: SearchSettings, label: str
+) -> list[str]:
     """Searches from the free outline of the active fragments, and returns the keys of their candidates."""
-    askers = np.flatnonzero(state.active & (state.free > 0))
+    askers = np.flatnonzero(front.active & (front.free > 0))
     size = min(ASKERS_PER_SHARD * index.shards, MAX_ASKERS)
     askers = askers[np.lexsort((shelf.rows[askers], shelf.batches[askers]))]  # in the order they are stored
-    basis = digest(index.keys, shelf.ids, state.owners, state.free, state.active, asdict(settings))
-    batches = {f"candidates/{digest(basis, part)}": part for part in np.array_split(askers, len(askers) // size + 1) if len(part)}
+    basis = digest(index.keys, shelf.ids, front.owners, front.free, front.active, front.leads, asdict(settings))
+    batches = {
+        f"candidates/{digest(basis, part)}": part
+        for part in np.array_split(askers, len(askers) // size + 1)
+        if len(part)
+    }
     if missing := [key for key in batches if key not in archive.entries]:
         ray = workers.ray
-        shared = ray.share(shelf), ray.share(state)
+        shared = ray.share(shelf), ray.share(front)
 
         def start(key: str) -> object:
             who, *routed = ray.submit(_route, *shared, index, batches[key], settings, returns=1 + index.shards)

@@ -6,6 +6,8 @@ import hashlib
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from archive_restore.archive.tables import PLACEMENT
 from archive_restore.geometry.sectors import ALL_FREE
@@ -15,12 +17,34 @@ from archive_restore.pipeline.inventory import find_ids
 @dataclass
 class State:
     owners: np.ndarray  # the assembly, named by the number of its first fragment
-    active: np.ndarray  # whether it searches in the next round
     placed: np.ndarray  # of `PLACEMENT`; its assemblies and clusters are named when the run ends
+    twins: np.ndarray  # the number of the other side, or -1
+    mirrors: np.ndarray  # onto the other side, in reference pixels
 
     @property
-    def free(self) -> np.ndarray:
-        return self.placed["free"]
+    def sizes(self) -> np.ndarray:
+        """Of each fragment's assembly."""
+        return np.bincount(self.owners)[self.owners]
+
+    @property
+    def sheets(self) -> np.ndarray:
+        """Labels each assembly together with its other side."""
+        paired = np.flatnonzero(self.twins >= 0)
+        return linked(len(self.owners), self.owners[paired], self.owners[self.twins[paired]])[self.owners]
+
+
+@dataclass(frozen=True)
+class Front:
+    """What a round's search needs to know of each fragment."""
+
+    owners: np.ndarray
+    free: np.ndarray  # sector masks
+    active: np.ndarray  # whether it searches
+    leads: np.ndarray  # a candidate needs one of these
+
+
+def linked(count: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return connected_components(coo_array((np.ones(len(a)), (a, b)), (count, count)), directed=False)[1]
 
 
 def first_members(labels: np.ndarray) -> np.ndarray:
@@ -43,21 +67,32 @@ def group_ids(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return named
 
 
-def starting_state(ids: np.ndarray, matchable: np.ndarray, placed: np.ndarray, pieces: np.ndarray) -> State:
-    """Carries the last run's placements over. `pieces` labels the parts that its assemblies fall into without the
-    fragments that have gone. New fragments, and assemblies that lost one, are active."""
-    state = State(np.arange(len(ids)), matchable.copy(), np.zeros(len(ids), PLACEMENT))
-    state.placed["id"], state.placed["turn"], state.placed["room_px"] = ids, 1, np.inf
-    state.free[matchable] = ALL_FREE
-    places, kept = find_ids(ids, placed["id"])
-    broken = np.isin(placed["assembly"], placed["assembly"][~kept])
-    labels = np.where(broken, len(placed) + pieces, first_members(placed["assembly"]))[kept]
+def loose_state(ids: np.ndarray, scales: np.ndarray, twins: np.ndarray, mirrors: np.ndarray) -> State:
+    placed, others = np.zeros(len(ids), PLACEMENT), np.where(twins < 0, np.arange(len(ids)), twins)
+    placed["id"], placed["twin"], placed["scale"] = ids, ids[others], scales
+    placed["turn"], placed["room_px"], placed["free"] = 1, np.inf, ALL_FREE
+    return State(np.arange(len(ids)), placed, twins, mirrors * np.stack([scales[others] / scales, scales[others]], 1))
+
+
+def still_hold(state: State, before: np.ndarray) -> np.ndarray:
+    """Which placements of the last run are of a fragment that is still here, with the same scale and other side."""
+    places, kept = find_ids(state.placed["id"], before["id"])
+    kept[kept] = state.placed[["twin", "scale"]][places[kept]] == before[["twin", "scale"]][kept]
+    return kept
+
+
+def carry_over(state: State, before: np.ndarray, pieces: np.ndarray) -> np.ndarray:
+    """Puts the last run's placements into a loose state, and returns the fragments to work on: the new ones, and
+    those of assemblies that lost one. `pieces` labels the parts that such an assembly falls into."""
+    places, kept = find_ids(state.placed["id"], before["id"])[0], still_hold(state, before)
+    broken, unsettled = np.isin(before["assembly"], before["assembly"][~kept]), np.ones(len(state.owners), bool)
+    labels = np.where(broken, len(before) + pieces, first_members(before["assembly"]))[kept]
     state.owners[places[kept]] = places[kept][first_members(labels)]
-    state.placed[places[~broken]], state.active[places[~broken]] = placed[~broken], False
+    state.placed[places[~broken]], unsettled[places[~broken]] = before[~broken], False
     remains = np.flatnonzero(kept)[broken[kept] & (np.bincount(labels)[labels] > 1)]
     for field in ("turn", "shift", "wear_px"):
-        state.placed[field][places[remains]] = placed[field][remains]
-    return state
+        state.placed[field][places[remains]] = before[field][remains]
+    return unsettled
 
 
 def placements_of(state: State, sources: np.ndarray, before: np.ndarray, run: int) -> np.ndarray:

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from archive_restore.archive.archive import Archive, digest
-from archive_restore.archive.folders import Listed, open_folder
+from archive_restore.archive.archive import Archive
+from archive_restore.archive.folders import open_folder
 from archive_restore.archive.garbage import sweep
 from archive_restore.archive.manifests import FORMAT
 from archive_restore.archive.segments import Segment, Segments
 from archive_restore.archive.tables import unpack_scans
 from archive_restore.errors import DamageError
-from archive_restore.pipeline.embed import nodes_keys
-from archive_restore.pipeline.ingest import ingest, list_scans
+from archive_restore.pipeline.delivery import Delivery, list_delivery
+from archive_restore.pipeline.ingest import ingest
 from archive_restore.pipeline.inventory import Inventory
 from archive_restore.pipeline.recipe import JOINS, LAYOUT, choose_recipe, last_choices, last_facts
-from archive_restore.pipeline.run import last_placements, run
+from archive_restore.pipeline.run import inputs_name, last_placements, run
 from archive_restore.runtime.workers import Workers
+from archive_restore.scans.catalogue import Details
+from archive_restore.scans.listing import SIDE_WORDS
 
 SEGMENTS_PER_CHECK = 16
 
@@ -53,7 +54,13 @@ class Verified:
 def status_of(archive: Archive) -> Status:
     inventory, placed, facts = Inventory(archive), last_placements(archive), last_facts(archive)
     recipe, ids = choose_recipe(inventory, *last_choices(archive)), inventory.ids
-    described = np.array([key in archive.entries for key in nodes_keys(inventory, recipe.description)], bool)
+    described = np.array(
+        [
+            all(key in archive.entries for key in keys)
+            for keys in zip(*(level.keys for level in recipe.levels), strict=True)
+        ],
+        bool,
+    )
     sizes = np.unique(placed["assembly"], return_counts=True)[1]
     return Status(
         format=FORMAT,
@@ -71,7 +78,7 @@ def status_of(archive: Archive) -> Status:
             "place": len(np.setdiff1d(ids, placed["id"])) if facts.get("recipe") == recipe.name else len(ids),
             "take_out": len(np.setdiff1d(placed["id"], ids)),
         },
-        up_to_date=(facts.get("recipe"), facts.get("fragments")) == (recipe.name, digest(ids)),
+        up_to_date=facts.get("inputs") == inputs_name(inventory, recipe),
         jobs=len(archive.under("jobs")),
         bytes=sum(file.size for file in archive.folder.list()),
     )
@@ -87,16 +94,23 @@ def _check(store: Segments, segments: Sequence[tuple[str, Segment]]) -> dict[str
     return damaged
 
 
-def _originals(archive: Archive, key: str) -> tuple[str, list[Listed]] | None:
-    """The folder and files that a damaged segment of scans can be read from again, if they are all still there."""
+def _originals(archive: Archive, key: str) -> Delivery | None:
+    """The files that a damaged segment of scans can be read from again, if they are all still there."""
     folder = archive.entries[key].facts["folder"]
-    present = {file.name: file for file in list_scans(open_folder(folder))} if folder else {}
+    if not folder or not (delivery := list_delivery(open_folder(folder))).scans:
+        return None
     try:
-        scans = unpack_scans(archive.segments.read([archive.segment(key)], "scans")[0])
+        scans = [
+            scan for scan in unpack_scans(archive.segments.read([archive.segment(key)], "scans")[0]) if not scan.reason
+        ]
     except DamageError:  # which files it held is lost too, so the whole folder is gone through
-        return (folder, list(present.values())) if present else None
-    names = [scan.file for scan in scans if not scan.reason]
-    return (folder, [present[name] for name in names]) if folder and present.keys() >= set(names) else None
+        return delivery
+    if any(scan.url not in delivery.scans for scan in scans):
+        return None
+    details = {
+        scan.file: Details(scan.inventory, SIDE_WORDS.get(scan.side, ""), scan.dpi, scan.columns) for scan in scans
+    }
+    return replace(delivery, scans={scan.url: delivery.scans[scan.url] for scan in scans}, details=details, whole=False)
 
 
 def verify(archive: Archive, workers: Workers, repaired: list[str]) -> Verified:
@@ -106,20 +120,19 @@ def verify(archive: Archive, workers: Workers, repaired: list[str]) -> Verified:
     damaged: dict[str, str] = {}
     for _, found in workers.results("Checking", parts, lambda part: workers.ray.submit(_check, archive.segments, part)):
         damaged |= found
-    choices, drop, lost, again = last_choices(archive), set(), [], defaultdict(list)
+    choices, drop, lost, again = last_choices(archive), set(), [], []
     for key, message in sorted(damaged.items()):
         if key.startswith("scans/"):
             if not (originals := _originals(archive, key)):
                 folder = archive.entries[key].facts["folder"]
                 lost.append(f"{message}; put its scans back in {folder or 'their folder'} and verify again")
                 continue
-            again[originals[0]] += originals[1]
-            drop |= {*archive.under("router"), *archive.under("index")}
+            again.append(originals)
         drop |= {LAYOUT, JOINS} if key in (LAYOUT, JOINS) else {key}
         repaired.append(message)
     archive.commit({}, drop)
-    for folder, files in again.items():
-        ingest(archive, workers, open_folder(folder), sorted(set(files)), whole_folder=False)
+    for delivery in again:
+        ingest(archive, workers, delivery, choices[1])
     if repaired and not lost:
         inventory = Inventory(archive)
         run(inventory, workers, choose_recipe(inventory, *choices))
@@ -131,7 +144,11 @@ def collect_garbage(archive: Archive, idle_seconds: float) -> tuple[int, int]:
     inventory = Inventory(archive)
     contents = np.array([scan.content for scan in inventory.scans.values()], np.uint64)
     wanted = inventory.stored["id"][np.isin(inventory.stored["content"], contents)]
-    used = {*inventory.batch_of.values(), *inventory.stored_batches[np.isin(inventory.stored["id"], wanted)].tolist()}
+    used = {
+        *inventory.batch_of.values(),
+        *inventory.content_batches[np.isin(inventory.contents["content"], contents)].tolist(),
+    }
+    used |= {*inventory.stored_batches[np.isin(inventory.stored["id"], wanted)].tolist()}
     if not archive.under("jobs") and (spent := [key for batch, key in enumerate(inventory.keys) if batch not in used]):
         number = archive.number
         archive.commit({}, spent, lambda: archive.number == number)

@@ -26,16 +26,19 @@ def _call(function: Callable[..., Any], *args: Any) -> Any:
 
 
 class _Holder:
-    """An actor that builds one callable, for the device that Ray gave it, and keeps it."""
+    """An actor that builds one callable, for the device that Ray gave it, and keeps it.
 
-    def __init__(self, build: Callable[..., Callable[..., Any]], *args: Any) -> None:
-        self.held = build(bool(ray.get_gpu_ids()), *args)
+    It is told how with each call, so that one restarted on another node needs nothing from before.
+    """
 
-    def call(self, *args: Any) -> Any:
+    held: Callable[..., Any] | None = None
+
+    def call(self, plan: tuple[Any, ...], *args: Any) -> Any:
+        self.held = self.held or plan[0](bool(ray.get_gpu_ids()), *plan[1:])
         return self.held(*args)
 
 
-_task = ray.remote(max_retries=RETRIES)(_call)
+_task = ray.remote(_call)
 _actor: Any = ray.remote(max_restarts=RETRIES, max_task_retries=RETRIES)(_Holder)
 
 
@@ -55,14 +58,16 @@ class Session:
     def __init__(self, stack: ExitStack, cpus: int | None) -> None:
         if not ray.is_initialized():
             address = os.environ.get("RAY_ADDRESS", "local")
-            stack.enter_context(private_ray(cpus, _WORKER_ENVIRONMENT) if address in ("", "local") else _joined(address))
+            stack.enter_context(
+                private_ray(cpus, _WORKER_ENVIRONMENT) if address in ("", "local") else _joined(address)
+            )
 
     @property
     def cpus(self) -> int:
         return max(int(ray.cluster_resources().get("CPU", 1)), 1)
 
-    def submit(self, function: Callable[..., Any], *args: Any, returns: int = 1) -> Any:
-        return _task.options(name=function.__name__, num_returns=returns).remote(function, *args)
+    def submit(self, function: Callable[..., Any], *args: Any, returns: int = 1, retries: int = RETRIES) -> Any:
+        return _task.options(name=function.__name__, num_returns=returns, max_retries=retries).remote(function, *args)
 
     def share(self, value: object) -> Any:
         return ray.put(value)
@@ -89,14 +94,15 @@ class Session:
         gpus = int(ray.cluster_resources().get("GPU", 0))
         # They reserve no core, so those of a lost node can restart on the nodes that are left.
         options = {"num_cpus": 0, "num_gpus": 0.5 if gpus else 0, "scheduling_strategy": "SPREAD"}
-        actors = [_actor.options(**options).remote(build, *args) for _ in range(min(most, gpus or self.cpus))]
+        actors = [_actor.options(**options).remote() for _ in range(min(most, gpus or self.cpus))]
+        plan = ray.put((build, *args))
         busy: list[list[Any]] = [[] for _ in actors]
 
         def submit(*call_args: Any) -> Any:
             for queue in busy:
                 queue[:] = ray.wait(queue, num_returns=len(queue), timeout=0, fetch_local=False)[1] if queue else []
             idlest = min(range(len(actors)), key=lambda i: len(busy[i]))
-            busy[idlest].append(actors[idlest].call.remote(*call_args))
+            busy[idlest].append(actors[idlest].call.remote(plan, *call_args))
             return busy[idlest][-1]
 
         try:

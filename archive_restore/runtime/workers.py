@@ -37,7 +37,7 @@ class Workers(ExitStack):
         """Starts a task for each item, a few at a time, and yields each item with its future once that is done."""
         if not items:
             return
-        waiting, running, room = iter(items), {}, TASKS_PER_CORE * self.ray.cpus + 1
+        waiting, running, room = iter(items), dict[Any, Item](), TASKS_PER_CORE * self.ray.cpus + 1
         with self.progress.bar(label, len(items)) as advance:
             for _ in items:
                 running |= {start(item): item for item in islice(waiting, room - len(running))}

@@ -30,7 +30,9 @@ def free_stretches(stretches: Stretches, masks: np.ndarray) -> Stretches:
     return Stretches(*(part[free] for part in stretches))
 
 
-def pick_queries(described: Sequence[np.ndarray], fragments: np.ndarray, masks: np.ndarray, settings: SearchSettings) -> Stretches:
+def pick_queries(
+    described: Sequence[np.ndarray], fragments: np.ndarray, masks: np.ndarray, settings: SearchSettings
+) -> Stretches:
     """What the partners of these fragments' free stretches should look like."""
     codes, *rest = free_stretches(pick_stretches(described, fragments, settings.query_every), masks)
     return Stretches(codes * partner_signs(codes.shape[1]).astype(np.int8), *rest)

@@ -49,7 +49,9 @@ def top_candidates(askers: np.ndarray, hits: Hits, owners: np.ndarray, settings:
     candidates = np.empty(len(pairs), CANDIDATE)
     candidates["a"], candidates["b"], candidates["votes"] = pairs[order] >> 32, pairs[order] & 0xFFFFFFFF, votes[order]
     candidates["rank"] = places_in_runs(candidates["a"])
-    return candidates[(candidates["rank"] < settings.top_k) & (candidates["votes"] >= settings.least_votes * VOTES_PER_UNIT)]
+    return candidates[
+        (candidates["rank"] < settings.top_k) & (candidates["votes"] >= settings.least_votes * VOTES_PER_UNIT)
+    ]
 
 
 def few_sleepers(candidates: np.ndarray, owners: np.ndarray, active: np.ndarray) -> np.ndarray:

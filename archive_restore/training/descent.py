@@ -1,4 +1,4 @@
-"""The optimisation loop that both networks share: schedule, mixed precision, checkpoints and resuming."""
+"""The optimisation loop that the networks share: schedule, mixed precision, checkpoints and resuming."""
 
 from __future__ import annotations
 
@@ -23,17 +23,17 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 def _optimisers(network: nn.Module) -> list[torch.optim.Optimizer]:
     matrices = [p for p in network.parameters() if p.ndim == 2 and min(p.shape) > 1]
     others = [p for p in network.parameters() if not any(p is matrix for matrix in matrices)]
-    return [
-        torch.optim.Muon(matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, weight_decay=0),
-    ]
+    muon = [torch.optim.Muon(matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw")] if matrices else []
+    return [*muon, torch.optim.AdamW(others, weight_decay=0)]
 
 
 def steps_done(checkpoint: Path) -> int:
     return torch.load(checkpoint, map_location="cpu", weights_only=True)["steps"] if checkpoint.exists() else 0
 
 
-def descend(network: nn.Module, loss_at: Callable[[int], Tensor], steps: int, checkpoint: Path) -> Iterator[tuple[int, float]]:
+def descend(
+    network: nn.Module, loss_at: Callable[[int], Tensor], steps: int, checkpoint: Path
+) -> Iterator[tuple[int, float]]:
     """Trains up to `steps`, from the checkpoint if there is one, and yields the steps done and the last loss."""
     optimisers, done = _optimisers(network), 0
     if checkpoint.exists():

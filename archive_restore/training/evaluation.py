@@ -14,14 +14,26 @@ from archive_restore.errors import RestoreError
 from archive_restore.export.result import name
 from archive_restore.pipeline.inventory import Inventory
 from archive_restore.pipeline.recipe import last_facts
-from archive_restore.training.scoring import Pair, Truth, identify, posed_pairs, read_placements, read_truth, score, share
+from archive_restore.training.scoring import (
+    Pair,
+    Truth,
+    identify,
+    posed_pairs,
+    read_placements,
+    read_truth,
+    score,
+    share,
+)
 
 FINE_THRESHOLD = 0.5  # the paper's
 
 
 def _precision_and_recall(stage: str, truth: Truth, pairs: Iterable[Pair]) -> dict[str, float]:
     found, wanted = {frozenset(pair) for pair in pairs}, {frozenset(pair) for pair in truth.pairs}
-    return {f"{stage}_precision": share(len(found & wanted), len(found)), f"{stage}_recall": share(len(found & wanted), len(wanted))}
+    return {
+        f"{stage}_precision": share(len(found & wanted), len(found)),
+        f"{stage}_recall": share(len(found & wanted), len(wanted)),
+    }
 
 
 def _read_joins(path: Path, names: dict[str, str]) -> list[tuple[Pair, float, bool]]:
@@ -45,17 +57,24 @@ def _first_candidates(archive: Archive, names: dict[str, str]) -> Iterable[Pair]
 def evaluate_export(set_folder: Path, result: Path, archive: Archive | None) -> dict[str, float]:
     truth = read_truth(set_folder)
     placed = identify(truth, read_placements(result / "placements.csv"))
-    figures, names = score(truth, placed), {row.fragment: true_name for true_name, row in placed.items()}
+    figures, names = (
+        score(truth, placed),
+        {row.fragment: true_name for true_name, row in placed.items() if row.side != "verso"},
+    )
     if archive:
         figures |= _precision_and_recall("coarse", truth, _first_candidates(archive, names))
     if (result / "joins.csv").exists():
         joins = _read_joins(result / "joins.csv", names)
         # A truth lists only seams of some length, so a shorter one in the right pose is right too.
         posed = posed_pairs(truth, placed, (pair for pair, _, used in joins if used), truth.tolerance_px)
-        right = np.array([p in posed if used else p in truth.pairs or p[::-1] in truth.pairs for p, _, used in joins], bool)
+        right = np.array(
+            [p in posed if used else p in truth.pairs or p[::-1] in truth.pairs for p, _, used in joins], bool
+        )
         probabilities = np.array([probability for _, probability, _ in joins])
         accepted = probabilities >= FINE_THRESHOLD
-        figures |= _precision_and_recall("fine", truth, (join[0] for join, ok in zip(joins, accepted, strict=True) if ok))
+        figures |= _precision_and_recall(
+            "fine", truth, (join[0] for join, ok in zip(joins, accepted, strict=True) if ok)
+        )
         figures["fine_precision"] = share((right & accepted).sum(), accepted.sum())
         if 0 < right.sum() < len(right):
             wins = rankdata(probabilities)[right].sum() - right.sum() * (right.sum() + 1) / 2

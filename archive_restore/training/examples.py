@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -11,7 +11,7 @@ from scipy.spatial import cKDTree
 from archive_restore.geometry.curves import as_xy, inward_normals
 from archive_restore.geometry.ribbon import POINTS_PER_NODE, Ribbon, trace_ribbon
 from archive_restore.training.simulation.conditions import Condition
-from archive_restore.training.simulation.pictures import draw_picture
+from archive_restore.training.simulation.pictures import draw_back, draw_picture
 from archive_restore.training.simulation.pieces import tear_picture
 
 PIECE_SIDES_PX = (60, 130)  # the working scale brings the root of a typical fragment's area into this range
@@ -22,17 +22,29 @@ PARTNER_REACH_PX = 6.5
 class Example:
     ribbons: list[Ribbon]
     poses: np.ndarray  # (fragments, 2): each ribbon's true pose in the picture
+    width_px: int
+    versos: Example | None = None
 
 
-def draw_example(rng: np.random.Generator, pictures: Sequence[np.ndarray], condition: Condition, count: int) -> Example:
+def draw_example(
+    rng: np.random.Generator, pictures: Sequence[np.ndarray], condition: Condition, count: int, two_sided: bool = False
+) -> Example:
     picture = draw_picture(rng, pictures, count * rng.uniform(*PIECE_SIDES_PX) ** 2)
-    traced = [(trace_ribbon(piece.rgba, 1.0), piece.pose) for piece in tear_picture(rng, picture, count, condition)]
-    return Example([ribbon for ribbon, _ in traced if ribbon], np.array([pose for ribbon, pose in traced if ribbon]))
+    pieces = tear_picture(rng, picture, count, condition, draw_back(rng, pictures, picture) if two_sided else None)
+    traced = [[(trace_ribbon(side.rgba, 1.0), side.pose) for side in (piece, piece.verso) if side] for piece in pieces]
+    sides = [
+        zip(*side, strict=True)
+        for side in zip(*(faces for faces in traced if all(ribbon for ribbon, _ in faces)), strict=True)
+    ]
+    recto, *verso = (Example(list(ribbons), np.array(poses), picture.shape[1]) for ribbons, poses in sides)
+    return replace(recto, versos=verso[0]) if verso else recto
 
 
 def true_partners(example: Example) -> np.ndarray:
     """For each node of the example, the node that faces it across a seam, or -1."""
-    outlines = [turn * ribbon.points + shift for ribbon, (turn, shift) in zip(example.ribbons, example.poses, strict=True)]
+    outlines = [
+        turn * ribbon.points + shift for ribbon, (turn, shift) in zip(example.ribbons, example.poses, strict=True)
+    ]
     places = as_xy(np.concatenate([outline[::POINTS_PER_NODE] for outline in outlines]))
     normals = np.concatenate([inward_normals(outline, 3)[::POINTS_PER_NODE] for outline in outlines])
     owners = np.repeat(np.arange(len(outlines)), [len(outline) // POINTS_PER_NODE for outline in outlines])

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from archive_restore.assembly.best_first import Judge, assemble
 from archive_restore.geometry.poses import compose, invert
+from archive_restore.geometry.ribbon import Ribbon
 from archive_restore.geometry.sectors import free_masks
 from archive_restore.matching.outlines import Layout, gather_outlines, loose_layout
 from archive_restore.models.descriptors import pack_nodes
@@ -17,7 +19,7 @@ from archive_restore.search.index import nearest_lists, search_shard, train_rout
 from archive_restore.search.stretches import free_stretches, pick_queries, pick_stretches
 from archive_restore.search.votes import distinct_pairs, top_candidates
 from archive_restore.settings import AssemblySettings, SearchSettings
-from archive_restore.training.examples import draw_example
+from archive_restore.training.examples import Example, draw_example
 from archive_restore.training.simulation.conditions import draw_condition
 
 ROUNDS = 3
@@ -30,6 +32,8 @@ class Heap:
     described: list[np.ndarray]
     sources: np.ndarray
     poses: np.ndarray  # (fragments, 2)
+    twins: np.ndarray
+    mirrors: np.ndarray
 
     def right(self, seeds: np.ndarray) -> np.ndarray:
         """Which seeds are true joins in the true pose."""
@@ -40,30 +44,56 @@ class Heap:
         return posed & (self.sources[a] == self.sources[b])
 
 
-def draw_heap(rng: np.random.Generator, pictures: Sequence[np.ndarray], encoder: Encoder) -> Heap:
-    """Pictures in one state of repair. Some heaps come from a few look-alikes, which breed the hardest rivals."""
-    condition = draw_condition(rng, "varied")
-    if rng.random() < 0.4:
-        pictures = [pictures[i] for i in rng.integers(len(pictures), size=rng.integers(1, 5))]
-    examples = [draw_example(rng, pictures, condition, int(rng.integers(6, 41))) for _ in range(rng.integers(2, 26))]
-    ribbons = [ribbon for example in examples for ribbon in example.ribbons]
-    return Heap(
-        [pack_nodes(*pair) for pair in zip(ribbons, encoder.describe(ribbons), strict=True)],
-        np.repeat(np.arange(len(examples)), [len(example.ribbons) for example in examples]),
-        np.concatenate([example.poses for example in examples]),
+def _rescanned(rng: np.random.Generator, example: Example) -> Example:
+    """Drive dumps hold copies of their scans in other formats."""
+    noisy = (np.clip(r.colours + rng.normal(0, 1.5, r.colours.shape), 0, 255).astype(np.uint8) for r in example.ribbons)
+    return replace(
+        example,
+        ribbons=[Ribbon(np.roll(r.points, 1), np.roll(c, 1, 0)) for r, c in zip(example.ribbons, noisy, strict=True)],
     )
 
 
-def restore_heap(described: list[np.ndarray], judge: Judge) -> Layout:
+def draw_heap(rng: np.random.Generator, pictures: Sequence[np.ndarray], encoder: Encoder) -> Heap:
+    """Pictures in one state of repair. Some heaps come from a few look-alikes, which breed the hardest rivals."""
+    condition, two_sided, copies = draw_condition(rng, "varied"), rng.random() < 0.2, rng.random() < 0.08
+    if rng.random() < 0.4:
+        pictures = [pictures[i] for i in rng.integers(len(pictures), size=rng.integers(1, 5))]
+    ribbons, sources, poses, twins, mirrors = (list[Any]() for _ in range(5))
+    for number in range(rng.integers(2, 14 if two_sided else 30)):
+        recto = draw_example(rng, pictures, condition, int(rng.integers(4, 41)), two_sided)
+        count, paired = len(recto.ribbons), rng.random(len(recto.ribbons)) < 0.9
+        sides = [recto, recto.versos] if recto.versos else [recto]
+        for side, example in enumerate(
+            [*sides, _rescanned(rng, recto)] if copies and not two_sided and number % 2 else sides
+        ):
+            other = sides[-1 - side % len(sides)]
+            reflection = compose((-1, example.width_px - 1), tuple(example.poses.conj().T))
+            mirrors += np.stack(compose(invert(tuple(other.poses.T)), reflection), axis=1).tolist()
+            twins += np.where(
+                paired & two_sided, len(ribbons) + np.arange(count) + (-count if side else count), -1
+            ).tolist()
+            ribbons, sources, poses = (
+                ribbons + example.ribbons,
+                sources + [2 * number + side * two_sided] * count,
+                [*poses, *example.poses],
+            )
+    described = [pack_nodes(*pair) for pair in zip(ribbons, encoder.describe(ribbons), strict=True)]
+    return Heap(described, np.array(sources), np.array(poses), np.array(twins), np.array(mirrors))
+
+
+def restore_heap(heap: Heap, judge: Judge) -> Layout:
     """The product's rounds, for a heap that is a single cluster and a single shard."""
-    search, fragments = SearchSettings(), np.arange(len(described))
-    outlines = gather_outlines(described)
+    described, search, fragments = heap.described, SearchSettings(), np.arange(len(heap.described))
+    outlines = gather_outlines(described, heap.twins, heap.mirrors)
     layout, indexed = loose_layout(outlines), pick_stretches(described, fragments, search.index_every)
     centroids = train_router(indexed.codes[::3], len(indexed.codes), 2**40).centroids
     for number in range(ROUNDS):
         masks = free_masks(layout.free, np.diff(outlines.starts))
         stretches, queries = free_stretches(indexed, masks), pick_queries(described, fragments, masks, search)
-        lists, probes = nearest_lists(centroids, stretches.codes, 1), nearest_lists(centroids, queries.codes, search.probes)
+        lists, probes = (
+            nearest_lists(centroids, stretches.codes, 1),
+            nearest_lists(centroids, queries.codes, search.probes),
+        )
         hits = search_shard(stretches.codes, lists[:, 0], stretches.fragments, queries.codes, probes, search.hits)
         pairs, ranks = distinct_pairs(top_candidates(queries.fragments, hits, layout.owners, search))
         joins = assemble(outlines, layout, pairs, ranks, judge, AssemblySettings(), sure_only=number == 0)

@@ -65,7 +65,7 @@ def merged(parts: Sequence[Lessons]) -> Lessons:
 
 def record_heap(heap: Heap, cascade: Cascade, rng: np.random.Generator, keep_windows: bool) -> Lessons:
     recorder = _Recorder(heap, cascade, rng, keep_windows)
-    restore_heap(heap.described, recorder)
+    restore_heap(heap, recorder)
     return merged(recorder.parts)
 
 
@@ -75,7 +75,9 @@ def fit_trees(lessons: Lessons) -> lightgbm.Booster:
         "max_delta_step": 4, "feature_fraction": 0.6, "max_bin": 127, "monotone_constraints": list(FEATURES.values()),
         "deterministic": True, "force_col_wise": True, "num_threads": torch.get_num_threads(), "verbose": -1,
     }  # fmt: skip
-    data = lightgbm.Dataset(lessons["features"], lessons["right"], weight=lessons["weights"], feature_name=list(FEATURES))
+    data = lightgbm.Dataset(
+        lessons["features"], lessons["right"], weight=lessons["weights"], feature_name=list(FEATURES)
+    )
     return lightgbm.train(parameters, data, 160)
 
 

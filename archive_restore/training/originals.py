@@ -30,7 +30,7 @@ def read_originals(paths: Sequence[Path], longest_side_px: int) -> Iterator[tupl
     found = 0
     for file in [file for path in paths for file in _files(path)]:
         try:
-            picture = shrunk(np.ascontiguousarray(decode(file.read_bytes())[..., :3]), longest_side_px)
+            picture = shrunk(np.ascontiguousarray(decode(file.read_bytes()).pixels[..., :3]), longest_side_px)
             if min(picture.shape[:2]) < SMALLEST_SIDE_PX:
                 raise ScanError(f"under {SMALLEST_SIDE_PX} px across, too small to tear")
         except (ScanError, OSError) as error:

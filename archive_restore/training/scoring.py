@@ -31,6 +31,7 @@ class Placement:
     cluster: str
     assembly: str
     pose: Pose
+    side: str = ""
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ def read_placements(path: Path) -> list[Placement]:
                     row.get("cluster", row["assembly"]),
                     row["assembly"],
                     from_matrix([[float(row[f"m{r}{c}"]) for c in range(3)] for r in range(2)]),
+                    row.get("side", ""),
                 )
                 for row in csv.DictReader(stream)
             ]
@@ -88,7 +90,9 @@ def identify(truth: Truth, placements: Iterable[Placement]) -> dict[str, Placeme
     def nearest(among: list[Placement], to: Placement) -> Placement:
         return min(among, key=lambda other: abs(other.centre - to.centre))
 
-    found = {n: nearest(rows[f.file], f) for n, f in truth.fragments.items() if rows[f.file] and n not in truth.unscored}
+    found = {
+        n: nearest(rows[f.file], f) for n, f in truth.fragments.items() if rows[f.file] and n not in truth.unscored
+    }
     return {name: row for name, row in found.items() if nearest(wanted[row.file], row).fragment == name}
 
 
@@ -110,7 +114,9 @@ def posed_pairs(truth: Truth, placed: dict[str, Placement], pairs: Iterable[Pair
     def right(a: str, b: str) -> bool:
         true_a, true_b = truth.fragments[a], truth.fragments[b]
         middle = sum(f.pose[0] * f.centre + f.pose[1] for f in (true_a, true_b)) / 2
-        (turn_a, shift_a), (turn_b, shift_b) = (compose(placed[f.fragment].pose, invert(f.pose)) for f in (true_a, true_b))
+        (turn_a, shift_a), (turn_b, shift_b) = (
+            compose(placed[f.fragment].pose, invert(f.pose)) for f in (true_a, true_b)
+        )
         slip_px = abs((turn_a - turn_b) * middle + shift_a - shift_b) / abs(turn_a)
         posed = slip_px <= tolerance_px and abs(cmath.phase(turn_a / turn_b)) <= MAX_TURN
         return posed and true_a.assembly == true_b.assembly and placed[a].assembly == placed[b].assembly
@@ -143,6 +149,7 @@ def score(truth: Truth, placed: dict[str, Placement]) -> dict[str, float]:
         "recall": recall,
         "f1": share(2 * precision * recall, precision + recall),
         "ari": ari("assembly"),
-        "whole_sources": 1 - share(len({truth.fragments[a].assembly for a, _ in truth.pairs - right}), len(set(sources))),
+        "whole_sources": 1
+        - share(len({truth.fragments[a].assembly for a, _ in truth.pairs - right}), len(set(sources))),
         "cluster_ari": ari("cluster"),
     }

@@ -1,4 +1,4 @@
-"""`train`: the encoder, then the trees, the pair network, and the trees again with the network's opinion."""
+"""`train`: the encoder, the trees, the pair network, the trees again with that network's opinion, and the segmenter."""
 
 from __future__ import annotations
 
@@ -20,10 +20,12 @@ from archive_restore.errors import SettingsError
 from archive_restore.matching.cascade import Cascade, predictor
 from archive_restore.models.encoder import Encoder
 from archive_restore.models.pair_network import PairNetwork
-from archive_restore.models.weights import ENCODER, NETWORKS, PAIR_NETWORK, TREES, Weights
+from archive_restore.models.segmenter import Segmenter
+from archive_restore.models.weights import ENCODER, NETWORKS, PAIR_NETWORK, SEGMENTER, TREES, Network, Weights
 from archive_restore.runtime.progress import Progress
-from archive_restore.settings import TrainingSettings
+from archive_restore.settings import NetworkSettings, TrainingSettings
 from archive_restore.training.contrastive import ContrastiveLoss
+from archive_restore.training.covering import CoverLoss
 from archive_restore.training.descent import descend, steps_done
 from archive_restore.training.heaps import draw_heap
 from archive_restore.training.join_lessons import Lessons, fit_trees, merged, pair_loss, record_heap, rule_of_thumb
@@ -66,7 +68,13 @@ def _begin(checkpoints: Path, plan: dict[str, object]) -> None:
 
 
 def train_weights(
-    paths: Sequence[Path], out: Path, settings: TrainingSettings, start: Weights | None, device: str, seed: int, progress: Progress
+    paths: Sequence[Path],
+    out: Path,
+    settings: TrainingSettings,
+    start: Weights | None,
+    device: str,
+    seed: int,
+    progress: Progress,
 ) -> None:
     if device == "cuda" and not torch.cuda.is_available():
         raise SettingsError("no CUDA device is available to this build of torch")
@@ -74,13 +82,22 @@ def train_weights(
     pictures = [picture for _, picture in read_originals(paths, LONGEST_SIDE_PX)]
     networks, run = start.networks if start else settings.networks, _Run(pictures, out / "checkpoints", seed, progress)
     start_digest = start and start.digest(ENCODER, PAIR_NETWORK)
-    _begin(run.checkpoints, {"pictures": digest(*pictures), "settings": asdict(settings), "seed": seed, "weights": start_digest})
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        encoder, pair_network = Encoder(networks), PairNetwork(networks)
-    if start:
-        encoder, pair_network = start.load(encoder, ENCODER), start.load(pair_network, PAIR_NETWORK)
-    run.fit("the encoder", encoder.to(device), ContrastiveLoss(encoder, pictures, seed), settings.encoder_steps)
+    _begin(
+        run.checkpoints,
+        {"pictures": digest(*pictures), "settings": asdict(settings), "seed": seed, "weights": start_digest},
+    )
+
+    def begun(kind: Callable[[NetworkSettings], Network], name: str) -> Network:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            return (start.load(kind(networks), name) if start else kind(networks)).to(device)
+
+    encoder, pair_network, segmenter = (
+        begun(Encoder, ENCODER),
+        begun(PairNetwork, PAIR_NETWORK),
+        begun(Segmenter, SEGMENTER),
+    )
+    run.fit("encoder", encoder, ContrastiveLoss(encoder, pictures, seed), settings.encoder_steps)
 
     # Each generation of heaps is restored by what the one before has taught. The last is new to the pair network,
     # so that the trees learn how far to trust it on seams that it has not seen.
@@ -88,10 +105,16 @@ def train_weights(
     opening = run.record(range(first), encoder, Cascade(rule_of_thumb, None), keep_windows=True)
     middle = run.record(range(first, second), encoder, Cascade(predictor(fit_trees(opening)), None), keep_windows=True)
     lessons = merged([opening, middle])
-    run.fit("the pair network", pair_network.to(device), partial(pair_loss, pair_network, lessons, seed), settings.pair_steps)
+    run.fit("pair network", pair_network, partial(pair_loss, pair_network, lessons, seed), settings.pair_steps)
     cascade = Cascade(predictor(fit_trees(lessons)), pair_network.logits)
     closing = run.record(range(second, max(settings.heaps, 3)), encoder, cascade, keep_windows=False)
-    files = {NETWORKS: json.dumps(asdict(networks), indent=2).encode(), TREES: fit_trees(merged([middle, closing])).model_to_string().encode()}
-    for name, network in ((ENCODER, encoder), (PAIR_NETWORK, pair_network)):
-        files[name] = safetensors.torch.save({key: value.cpu().contiguous() for key, value in network.state_dict().items()})
+    run.fit("segmenter", segmenter, CoverLoss(segmenter, pictures, seed), settings.segmenter_steps)
+    files = {
+        NETWORKS: json.dumps(asdict(networks), indent=2).encode(),
+        TREES: fit_trees(merged([middle, closing])).model_to_string().encode(),
+    }
+    for name, network in ((ENCODER, encoder), (PAIR_NETWORK, pair_network), (SEGMENTER, segmenter)):
+        files[name] = safetensors.torch.save(
+            {key: value.cpu().contiguous() for key, value in network.state_dict().items()}
+        )
     open_folder(out).write(files)

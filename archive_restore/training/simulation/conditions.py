@@ -28,7 +28,9 @@ class Condition:
 def _varied_style(rng: np.random.Generator) -> TearStyle:
     if rng.random() < 0.3:  # torn by hand, in halves
         return TearStyle(rng.uniform(0.01, 0.06), rng.uniform(0.1, 0.7), 0.03, rng.uniform(0.7, 1), rng.uniform(0, 0.7))
-    return TearStyle(rng.uniform(0.02, 0.1), rng.uniform(0.1, 1.2), rng.choice([0, 0.15, 0.3, 0.5], p=[0.3, 0.4, 0.2, 0.1]))
+    return TearStyle(
+        rng.uniform(0.02, 0.1), rng.uniform(0.1, 1.2), rng.choice([0, 0.15, 0.3, 0.5], p=[0.3, 0.4, 0.2, 0.1])
+    )
 
 
 def _varied_damage(rng: np.random.Generator) -> Damage:

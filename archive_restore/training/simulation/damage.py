@@ -9,7 +9,8 @@ import numpy as np
 
 from archive_restore.geometry.curves import inward_normals
 from archive_restore.geometry.poses import Pose, invert, to_matrix
-from archive_restore.training.simulation.tears import fill_polygon, noise_profile
+from archive_restore.geometry.raster import fill_polygon
+from archive_restore.training.simulation.tears import noise_profile
 
 BITTEN_STRETCHES = 0.3  # the share of a bitten piece's outline that is lost
 
@@ -72,6 +73,10 @@ def _add_spots(rng: np.random.Generator, image: np.ndarray, mask: np.ndarray, sp
             patch += (cover * strength * rng.uniform(0.7, 1))[..., None] * (colour - patch)
 
 
+def through_jpeg(pixels: np.ndarray, quality: int) -> np.ndarray:
+    return cv2.imdecode(cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1], cv2.IMREAD_COLOR)
+
+
 def _scanned(rng: np.random.Generator, image: np.ndarray, mask: np.ndarray, damage: Damage) -> np.ndarray:
     """The piece as a scanner and a cutting-out tool deliver it: RGBA, with black under a hard alpha."""
     height, width = mask.shape
@@ -84,7 +89,7 @@ def _scanned(rng: np.random.Generator, image: np.ndarray, mask: np.ndarray, dama
         image += damage.noise * rng.standard_normal((height, width, 1), np.float32)
     rgb = np.clip(image + 0.5, 0, 255).astype(np.uint8)
     if damage.jpeg_quality:
-        rgb = cv2.imdecode(cv2.imencode(".jpg", rgb, [cv2.IMWRITE_JPEG_QUALITY, damage.jpeg_quality])[1], 1)
+        rgb = through_jpeg(rgb, damage.jpeg_quality)
     rgba = cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA)
     rgba.view(np.uint32)[..., 0] *= mask
     if damage.ragged_px:
@@ -93,16 +98,26 @@ def _scanned(rng: np.random.Generator, image: np.ndarray, mask: np.ndarray, dama
     return rgba
 
 
-def cut_out(
-    rng: np.random.Generator, picture: np.ndarray, polygon: np.ndarray, damage: Damage, paper: np.ndarray
-) -> tuple[np.ndarray, Pose]:
-    """One damaged piece at a random angle, and the pose that takes its pixels back into the picture."""
+def worn_edge(rng: np.random.Generator, polygon: np.ndarray, damage: Damage) -> tuple[np.ndarray, np.ndarray]:
+    """What is left of a torn edge: where the paper ends, and where the print on it does."""
     count, normals = len(polygon), inward_normals(polygon, 3)
     retreat = _retreat(rng, count, damage)
     bevel = damage.bevel_px * np.maximum(noise_profile(rng, count, 250), 0)
     fibre = damage.fibre_px * np.maximum(1 + 0.7 * noise_profile(rng, count, 25), 0)
+    return polygon + normals * (retreat - bevel), polygon + normals * (retreat + fibre)
+
+
+def cut_out(
+    rng: np.random.Generator,
+    picture: np.ndarray,
+    edge: np.ndarray,
+    printed: np.ndarray,
+    damage: Damage,
+    paper: np.ndarray,
+) -> tuple[np.ndarray, Pose]:
+    """One damaged piece at a random angle, and the pose that takes its pixels back into the picture."""
     turn = np.exp(2j * np.pi * rng.random())
-    edge = turn * (polygon + normals * (retreat - bevel))
+    edge = turn * edge
     shift = complex(3 + rng.random() - edge.real.min(), 3 + rng.random() - edge.imag.min())
     width, height = int(np.ptp(edge.real)) + 8, int(np.ptp(edge.imag)) + 8
     centre = edge.mean() + shift
@@ -113,8 +128,8 @@ def cut_out(
     image = cv2.warpAffine(picture, to_matrix(to_scan), (width, height), borderMode=cv2.BORDER_REPLICATE)
     image = image.astype(np.float32)
     if damage.bevel_px or damage.fibre_px:
-        printed = fill_polygon(to_scan[0] * (polygon + normals * (retreat + fibre)) + to_scan[1], height, width)
-        bare = cv2.GaussianBlur((~printed).astype(np.float32), (3, 3), 0.5)
+        bare = ~fill_polygon(to_scan[0] * printed + to_scan[1], height, width)
+        bare = cv2.GaussianBlur(bare.astype(np.float32), (3, 3), 0.5)
         image += (rng.uniform(0.6, 1) * bare)[..., None] * (paper - image)
     if damage.spots and mask.any():
         _add_spots(rng, image, mask, damage.spots)

@@ -8,7 +8,7 @@ import numpy as np
 
 from archive_restore.geometry.poses import Pose
 from archive_restore.training.simulation.conditions import Condition
-from archive_restore.training.simulation.damage import cut_out
+from archive_restore.training.simulation.damage import cut_out, worn_edge
 from archive_restore.training.simulation.tears import tear
 
 
@@ -17,11 +17,26 @@ class Piece:
     rgba: np.ndarray
     pose: Pose  # its pixels -> the picture's
     polygon: np.ndarray  # its undamaged edge, in the picture's pixels
+    verso: Piece | None = None
 
 
-def tear_picture(rng: np.random.Generator, picture: np.ndarray, count: int, condition: Condition) -> list[Piece]:
+def tear_picture(
+    rng: np.random.Generator, picture: np.ndarray, count: int, condition: Condition, back: np.ndarray | None = None
+) -> list[Piece]:
+    """`back` is the other side of the sheet, of the same size, as seen when it is turned over from left to right."""
     paper = (rng.uniform(215, 255) - rng.uniform(0, 1) * np.array([0, 8, 25])).astype(np.float32)
-    polygons = tear(rng, picture.shape[0], picture.shape[1], count, condition.style)
-    kept = rng.permutation(len(polygons))[int(condition.damage.lost_share * len(polygons) + 0.5) :]
-    pieces = [Piece(*cut_out(rng, picture, polygons[i], condition.damage, paper), polygons[i]) for i in kept]
-    return [piece for piece in pieces if piece.rgba[..., 3].any()]
+    polygons, damage, pieces = (
+        tear(rng, picture.shape[0], picture.shape[1], count, condition.style),
+        condition.damage,
+        [],
+    )
+    for i in rng.permutation(len(polygons))[int(damage.lost_share * len(polygons) + 0.5) :]:
+        curves = polygons[i], *worn_edge(rng, polygons[i], damage)
+        recto, verso = cut_out(rng, picture, *curves[1:], damage, paper), None
+        if back is not None:
+            polygon, edge, printed = (back.shape[1] - 1 - curve[::-1].conj() for curve in curves)
+            verso = Piece(*cut_out(rng, back, edge, printed, damage, paper), polygon)
+        pieces.append(Piece(*recto, polygons[i], verso))
+    return [
+        piece for piece in pieces if piece.rgba[..., 3].any() and (not piece.verso or piece.verso.rgba[..., 3].any())
+    ]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,70 +14,113 @@ import cv2
 import numpy as np
 from scipy.spatial import cKDTree
 
-from archive_restore.errors import RestoreError, SettingsError
+from archive_restore.errors import RestoreError
 from archive_restore.geometry.curves import as_xy
-from archive_restore.geometry.poses import to_matrix
-from archive_restore.settings import DamageName
+from archive_restore.geometry.poses import compose, to_matrix
+from archive_restore.settings import SimulationSettings
 from archive_restore.training.originals import read_originals
-from archive_restore.training.simulation.pictures import draw_picture
 from archive_restore.training.simulation.conditions import draw_condition
+from archive_restore.training.simulation.pictures import draw_back, draw_picture
 from archive_restore.training.simulation.pieces import Piece, tear_picture
+from archive_restore.training.simulation.plates import BACKINGS, lay_out
 
 TOLERANCE_PX = 5
 SHORTEST_SEAM_PX = 16
-MAX_PIECES = 20_000
+PIECES_PER_PLATE = 12
+PIECES_MIXED = 600  # how many pieces are shuffled before they are dealt onto plates
+
+
+@dataclass(frozen=True)
+class _Named:
+    name: str
+    source: str
+    piece: Piece
 
 
 def _neighbours(pieces: list[Piece]) -> list[tuple[int, int]]:
     owners = np.repeat(np.arange(len(pieces)), [len(piece.polygon) for piece in pieces])
-    shared = owners[cKDTree(as_xy(np.concatenate([p.polygon for p in pieces]))).query_pairs(1e-6, output_type="ndarray")]
+    shared = owners[
+        cKDTree(as_xy(np.concatenate([p.polygon for p in pieces]))).query_pairs(1e-6, output_type="ndarray")
+    ]
     lengths = Counter(map(tuple, shared.tolist()))
     return sorted((a, b) for (a, b), length in lengths.items() if a != b and length >= SHORTEST_SEAM_PX)
 
 
-def _pictures(paths: Sequence[Path], count: int | None, longest_side_px: int, seed: int) -> Iterator[tuple[str, np.ndarray]]:
-    given = []
-    for path, picture in islice(read_originals(paths, longest_side_px), count):
-        given += [picture] if count else []
-        yield path.stem, picture
-    for number in range(len(given), count or 0):
-        rng = np.random.default_rng([seed, 5, number])
-        yield f"variation-{number}", draw_picture(rng, given, given[number % len(given)].size / 3)
+def _pictures(paths: Sequence[Path], settings: SimulationSettings) -> Iterator[tuple[str, np.ndarray]]:
+    given, copies = [], Counter[str]()
+    for path, picture in islice(read_originals(paths, settings.longest_side_px), settings.count):
+        given += [picture] if settings.count else []
+        copies[path.stem] += 1
+        yield path.stem if copies[path.stem] == 1 else f"{path.stem}#{copies[path.stem]}", picture
+    for number in range(len(given), settings.count or 0):
+        rng = np.random.default_rng([settings.seed, 5, number])
+        yield f"variation#{number}", draw_picture(rng, given, given[number % len(given)].size / 3)
 
 
-def simulate_set(
-    paths: Sequence[Path], out: Path, damage: DamageName, pieces: tuple[int, int], count: int | None, longest_side_px: int, seed: int
-) -> int:
-    if not 1 <= pieces[0] <= pieces[1] <= MAX_PIECES:
-        raise SettingsError(f"the least and most pieces must lie in that order between 1 and {MAX_PIECES:,}")
-    return write_set(_pictures(paths, count, longest_side_px, seed), out, damage, pieces, seed)
+class _Writer:
+    def __init__(self, scans: Path, settings: SimulationSettings) -> None:
+        self.scans, self.settings, self.rng = scans, settings, np.random.default_rng([settings.seed, 6])
+        self.fragments: dict[str, Any] = {}
+        self.written = 0
+
+    def write(self, waiting: list[_Named]) -> None:
+        per_file = PIECES_PER_PLATE if self.settings.plates else 1
+        order = self.rng.permutation(len(waiting))
+        for first in range(0, len(order), per_file):
+            chosen, stem = [waiting[i] for i in order[first : first + per_file]], self.rng.bytes(6).hex()
+            self._write_scan(f"{stem}_recto" if self.settings.two_sided else stem, chosen)
+            if versos := [_Named(f"{n.name}v", f"{n.source} verso", n.piece.verso) for n in chosen if n.piece.verso]:
+                self._write_scan(f"{stem}_verso", versos[::-1])
+            self.written += 1
+
+    def _write_scan(self, stem: str, chosen: list[_Named]) -> None:
+        if backing := self.settings.plates:
+            colour = list(BACKINGS)[self.written % len(BACKINGS)] if backing == "mixed" else backing
+            plate, corners = lay_out(self.rng, [named.piece.rgba for named in chosen], colour)
+            file, data = f"{stem}.jpg", cv2.imencode(".jpg", plate[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 90])[1]
+        else:
+            file, corners = f"{stem}.png", [0j]
+            data = cv2.imencode(".png", cv2.cvtColor(chosen[0].piece.rgba, cv2.COLOR_RGBA2BGRA))[1]
+        (self.scans / file).write_bytes(data)
+        for named, corner in zip(chosen, corners, strict=True):
+            moments = cv2.moments(named.piece.rgba[..., 3], binaryImage=True)
+            centre = complex(moments["m10"], moments["m01"]) / moments["m00"] + corner
+            self.fragments[named.name] = {
+                "file": file,
+                "at": [round(centre.real, 2), round(centre.imag, 2)],
+                "source": named.source,
+                "matrix": to_matrix(compose(named.piece.pose, (1, -corner))).round(6).tolist(),
+            }
 
 
-def write_set(
-    pictures: Iterable[tuple[str, np.ndarray]], out: Path, damage: DamageName, pieces: tuple[int, int], seed: int
-) -> int:
-    """Tears each named picture into a number of pieces within `pieces`, and returns how many were written."""
+def simulate_set(paths: Sequence[Path], out: Path, settings: SimulationSettings) -> int:
+    """Returns how many fragments it wrote."""
     scans = out / "scans"
     if scans.exists() and any(scans.iterdir()):
         raise RestoreError(f"{scans} already holds files: choose a new folder")
-    scans.mkdir(parents=True, exist_ok=True)
-    truth: dict[str, Any] = {"material": "torn", "tolerance": TOLERANCE_PX, "fragments": {}, "pairs": []}
-    copies: Counter[str] = Counter()
-    for number, (name, picture) in enumerate(pictures):
-        rng = np.random.default_rng([seed, 3, number])
-        copies[name] += 1
-        source = name if copies[name] == 1 else f"{name}#{copies[name]}"
-        torn = tear_picture(rng, picture, int(rng.integers(pieces[0], pieces[1] + 1)), draw_condition(rng, damage))
+    writer, waiting, pairs, count = _Writer(scans, settings), [], [], 0
+    for number, (source, picture) in enumerate(_pictures(paths, settings)):
+        scans.mkdir(parents=True, exist_ok=True)
+        rng = np.random.default_rng([settings.seed, 3, number])
+        pieces, condition = (
+            int(rng.integers(settings.pieces[0], settings.pieces[1] + 1)),
+            draw_condition(rng, settings.damage),
+        )
+        torn = tear_picture(
+            rng, picture, pieces, condition, draw_back(rng, [picture], picture) if settings.two_sided else None
+        )
         names = [rng.bytes(6).hex() for _ in torn]
-        for fragment, piece in zip(names, torn, strict=True):
-            (scans / f"{fragment}.png").write_bytes(cv2.imencode(".png", cv2.cvtColor(piece.rgba, cv2.COLOR_RGBA2BGRA))[1])
-            moments = cv2.moments(piece.rgba[..., 3], binaryImage=True)
-            truth["fragments"][fragment] = {
-                "file": f"{fragment}.png",
-                "at": [round(moments[axis] / moments["m00"], 2) for axis in ("m10", "m01")],
-                "source": source,
-                "matrix": to_matrix(piece.pose).round(6).tolist(),
-            }
-        truth["pairs"] += [[names[a], names[b]] for a, b in _neighbours(torn)]
+        pairs += [
+            [names[a] + side, names[b] + side]
+            for a, b in _neighbours(torn)
+            for side in ("", "v")[: 1 + settings.two_sided]
+        ]
+        waiting += [_Named(name, source, piece) for name, piece in zip(names, torn, strict=True)]
+        count += len(torn)
+        if len(waiting) >= PIECES_MIXED:
+            writer.write(waiting[:PIECES_MIXED])
+            del waiting[:PIECES_MIXED]
+    writer.write(waiting)
+    truth = {"material": "torn", "tolerance": TOLERANCE_PX, "fragments": writer.fragments, "pairs": pairs}
     (out / "truth.json").write_text(json.dumps(truth), encoding="utf-8")
-    return len(truth["fragments"])
+    return count

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numba import njit
@@ -31,24 +32,6 @@ def noise_profile(rng: np.random.Generator, count: int, wavelength: float) -> np
 
 
 @njit(cache=True)
-def fill_polygon(polygon: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Which pixel centres lie inside. OpenCV's fill also takes the boundary, so neighbours would overlap."""
-    winding = np.zeros((height, width + 1), np.int8)
-    for i in range(len(polygon)):
-        a, b = polygon[i - 1], polygon[i]
-        for row in range(max(int(np.ceil(min(a.imag, b.imag))), 0), min(int(np.ceil(max(a.imag, b.imag))), height)):
-            x = a.real + (row - a.imag) / (b.imag - a.imag) * (b.real - a.real)
-            winding[row, min(max(int(np.ceil(x)), 0), width)] += 1 if b.imag < a.imag else -1
-    inside = np.empty((height, width), np.bool_)
-    for row in range(height):
-        total = 0
-        for column in range(width):
-            total += winding[row, column]
-            inside[row, column] = total > 0
-    return inside
-
-
-@njit(cache=True)
 def _stays_inside(tear: np.ndarray, polygon: np.ndarray) -> bool:
     """Whether a tear between two points of a polygon keeps clear of its edge, so that it leaves no sliver."""
     stride = max(len(tear) // 60, 1)
@@ -68,7 +51,9 @@ def _stays_inside(tear: np.ndarray, polygon: np.ndarray) -> bool:
 def _wander(rng: np.random.Generator, style: TearStyle) -> np.ndarray:
     """A tear's large shape: its sideways offset at 256 steps, as a share of its length."""
     wavelength = 512 / rng.uniform(1, 5)
-    return noise_profile(rng, 512, wavelength)[:256] * style.waviness * rng.uniform(0.4, 1.3) * (wavelength / 300) ** 0.5
+    return (
+        noise_profile(rng, 512, wavelength)[:256] * style.waviness * rng.uniform(0.4, 1.3) * (wavelength / 300) ** 0.5
+    )
 
 
 def _tear_between(rng: np.random.Generator, a: complex, b: complex, wander: np.ndarray, style: TearStyle) -> np.ndarray:
@@ -77,7 +62,7 @@ def _tear_between(rng: np.random.Generator, a: complex, b: complex, wander: np.n
     offset = np.interp(along, np.linspace(0, 1, len(wander)), wander) * length
     offset += noise_profile(rng, len(along), rng.uniform(12, 45)) * style.roughness_px * rng.uniform(0.5, 1.5)
     knots = np.sort(np.r_[0, len(along) - 1, rng.integers(len(along), size=rng.integers(3))])
-    for start, end in zip(knots, knots[1:], strict=False):
+    for start, end in pairwise(knots):
         if rng.random() < style.straight_share:
             offset[start : end + 1] = np.linspace(offset[start], offset[end], end + 1 - start)
     offset -= offset[0] + along * (offset[-1] - offset[0])
