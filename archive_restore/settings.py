@@ -44,7 +44,7 @@ class NetworkSettings:
 class TrainingSettings:
     networks: NetworkSettings = field(default_factory=NetworkSettings)
     encoder_steps: int = 12_000
-    heaps: int = 240
+    heaps: int = 320
     pair_steps: int = 2500
     segmenter_steps: int = 20_000
 

@@ -109,28 +109,26 @@ class Assembler:
     def _members(self, fragment: int) -> np.ndarray:
         return np.flatnonzero(self.layout.owners == self.layout.owners[fragment])
 
-    def _fit(self, a: int, b: int, pose: Pose) -> _Fit:
+    def _fit(self, a: int, b: int, pose: Pose, refit: bool) -> _Fit:
         fixed, moving = self._members(a), self._members(b)
         refitted, pairs, contacts, _, score = fit_groups(
             self.outlines, self.layout, fixed, moving, pose, self.settings.overlap_veto
         )
-        return _Fit(
-            a, moving, refitted if self.settings.group_matching else pose, pairs, contacts[contacts["seam"]], score
-        )
+        return _Fit(a, moving, refitted if refit else pose, pairs, contacts[contacts["seam"]], score)
 
     def _merge(self, seed: np.void, probability: float) -> bool:
         """Joins two assemblies and their other sides, unless what they have gained since the weighing is in the way."""
         outlines, layout, ends = self.outlines, self.layout, [int(seed["a"]), int(seed["b"])]
-        fits = [self._fit(ends[0], ends[1], assembly_pose(layout, seed))]
+        fits = [self._fit(ends[0], ends[1], assembly_pose(layout, seed), self.settings.group_matching)]
         if self.settings.overlap_veto and fits[0].score < 0.8 * seed["score"]:
             return False
         a, b = anchors(outlines, layout)[ends] if self.two_sided else (-1, -1)
         if min(a, b) >= 0:
             if layout.owners[outlines.twins[a]] == layout.owners[b]:
                 return False
-            fits.append(
-                self._fit(outlines.twins[a], outlines.twins[b], mirrored_pose(outlines, layout, a, b, fits[0].pose))
-            )
+            # The backs follow the fronts exactly: where a side is missing, they may touch too little to be fitted.
+            pose = mirrored_pose(outlines, layout, a, b, fits[0].pose)
+            fits.append(self._fit(outlines.twins[a], outlines.twins[b], pose, refit=False))
             if fits[1].score == -np.inf:
                 return False
         touching = {(ends[0], ends[1])}

@@ -15,6 +15,8 @@ UNKNOWNS = 4  # for each fragment: x, y, turn and wear
 LEVER_PX = 30.0  # a turn is measured by how far it moves a point at this distance
 CLOSED_PX = 4.0  # a node with another fragment this near is no longer free
 SHORTEST_FREE_RUN = 3
+SHORTEST_SEAM_NODES = 3
+DAMPING = 0.05  # keeps a fragment that touches by a mere corner from swinging about it
 
 
 @njit(cache=True)
@@ -66,7 +68,7 @@ def _touching(outlines: Outlines, layout: Layout, members: np.ndarray) -> tuple[
 def refine_poses(outlines: Outlines, layout: Layout, members: np.ndarray) -> None:
     """Moves `members`, which are whole assemblies, until their seams close as well as they all can."""
     pairs, contacts = _touching(outlines, layout, members)
-    pairs = pairs[np.bincount(contacts["pair"][contacts["seam"]], minlength=len(pairs)) > 1]
+    pairs = pairs[np.bincount(contacts["pair"][contacts["seam"]], minlength=len(pairs)) >= SHORTEST_SEAM_NODES]
     size = UNKNOWNS * len(members)
     unknowns = (UNKNOWNS * np.searchsorted(members, pairs)[..., None] + np.arange(UNKNOWNS)).reshape(-1, 2 * UNKNOWNS)
     rows, columns = np.repeat(unknowns, 2 * UNKNOWNS, axis=1).ravel(), np.tile(unknowns, 2 * UNKNOWNS).ravel()
@@ -74,7 +76,7 @@ def refine_poses(outlines: Outlines, layout: Layout, members: np.ndarray) -> Non
         centres = layout.turns * outlines.centres + layout.shifts
         contacts = find_contacts(outlines, layout, pairs, IDENTITY, False)
         blocks, sides = _normal_equations(contacts, pairs, centres, layout.wear_px, scale_px)
-        system = coo_array((blocks.ravel(), (rows, columns)), (size, size)).tocsc() + 0.003 * eye_array(size)
+        system = coo_array((blocks.ravel(), (rows, columns)), (size, size)).tocsc() + DAMPING * eye_array(size)
         x, y, turn, wear = spsolve(system, np.bincount(unknowns.ravel(), sides.ravel(), size)).reshape(-1, UNKNOWNS).T
         turn = np.exp(1j * turn / LEVER_PX)
         layout.turns[members] *= turn

@@ -48,6 +48,7 @@ class PairNetwork(nn.Module):
     def __init__(self, settings: NetworkSettings) -> None:
         super().__init__()
         width, channels = settings.descriptor_width, settings.scorer_width
+        self.dropout = nn.Dropout(0.4)  # or it learns the training pictures by heart
         self.stem = nn.Linear(width + _HINTS, width)
         self.decoder = nn.ModuleList(
             DecoderLayer(width, settings.decoder_heads) for _ in range(settings.decoder_layers)
@@ -69,7 +70,9 @@ class PairNetwork(nn.Module):
         distances = torch.view_as_real(places[:, 0, :, None] - places[:, 1, None]).square().sum(-1).sqrt()
         distances = torch.stack([distances, distances.mT], 1)
         x = self.stem(
-            torch.cat([8 * descriptors, _hints(places, normals, colours.float(), descriptors, distances)], -1)
+            torch.cat(
+                [self.dropout(8 * descriptors), _hints(places, normals, colours.float(), descriptors, distances)], -1
+            )
         )
         nearness = -(distances / 6).square().log1p()
         for layer in self.decoder:

@@ -11,7 +11,7 @@ import numpy as np
 from archive_restore.models.descriptors import QUANTUM
 from archive_restore.search.votes import Hits
 
-EXACT_UP_TO = 12_000  # stretches; a smaller index is a single list
+SHORTEST_LIST = 330  # stretches, on average; so a small index is searched almost exactly
 SAMPLES_PER_LIST = 48
 BYTES_PER_STRETCH = 40  # besides its code: ids, sector and list, as stored and as FAISS holds them
 
@@ -22,7 +22,7 @@ class Router(NamedTuple):
 
 
 def list_count(stretches: int) -> int:
-    return 1 if stretches <= EXACT_UP_TO else round(1.5 * math.sqrt(stretches))
+    return max(min(stretches // SHORTEST_LIST, round(1.5 * math.sqrt(stretches))), 1)
 
 
 def nearest_lists(centroids: np.ndarray, codes: np.ndarray, count: int) -> np.ndarray:

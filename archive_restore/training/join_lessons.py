@@ -89,7 +89,8 @@ def pair_loss(network: PairNetwork, lessons: Lessons, seed: int, step: int) -> T
         codes, *rest = (np.ascontiguousarray(part[:, ::-1, ::-1]) for part in windows)
         windows = Windows(codes * partner_signs(codes.shape[-1]).astype(np.int8), *rest)
     device = network.stem.weight.device
-    with mixed_precision(device):
+    with mixed_precision(device), torch.random.fork_rng(devices=[]):
+        torch.manual_seed(step)  # for the dropout
         logits = network(windows)
     right = torch.from_numpy(lessons["window_right"][rows]).to(device).float()
     return torch.nn.functional.binary_cross_entropy_with_logits(logits, right)
