@@ -46,7 +46,7 @@ class TrainingSettings:
     encoder_steps: int = 12_000
     heaps: int = 320
     pair_steps: int = 2500
-    segmenter_steps: int = 20_000
+    segmenter_steps: int = 30_000
 
 
 @dataclass(frozen=True)

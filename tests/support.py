@@ -80,3 +80,11 @@ def restore(folder, **options):
 
 def f1(folder):
     return api.evaluate(folder, folder / "out")["f1"]
+
+
+def isolated(arguments):
+    """The same command in a network namespace of its own, where there is nothing to reach but loopback."""
+    wrapper = ["unshare", "--map-root-user", "--net", "sh", "-c", f'{need("ip")} link set lo up && exec "$@"', "sh"]
+    if not shutil.which("unshare") or subprocess.run([*wrapper, "true"], capture_output=True).returncode:
+        pytest.skip("network namespaces are not available")
+    return [*wrapper, *map(str, arguments)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 
 from archive_restore.archive.archive import Archive
@@ -25,7 +26,9 @@ def sweep(archive: Archive, idle_seconds: float) -> tuple[int, int]:
             raise manifest
         needed += manifest.add.values()
     spared = {entry.segment.name for entry in needed if entry.segment}
-    owners = {file: file.name.split("/")[1] for file in files}
+    owners = {
+        file: name[1] for file in files if (name := re.match(r"segments/([0-9a-f]{12}-[0-9a-f]{16})/", file.name))
+    }
     dead = [file for file, name in owners.items() if name not in spared and f"jobs/{name.split('-')[0]}" not in jobs]
     archive.folder.delete([file.name for file in dead])
     return len({owners[file] for file in dead}), sum(file.size for file in dead)

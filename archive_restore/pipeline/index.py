@@ -12,7 +12,7 @@ from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segment
 from archive_restore.archive.tables import stretch_dtype
 from archive_restore.pipeline.inventory import Inventory, Shelf
-from archive_restore.pipeline.recipe import Level
+from archive_restore.pipeline.recipe import LAYOUT, Level
 from archive_restore.runtime.workers import Workers
 from archive_restore.settings import SearchSettings
 
@@ -64,12 +64,10 @@ def _router(
     """The key of the router to use: the saved one, unless the archive has outgrown it."""
     archive, basis = inventory.archive, digest(level.name, settings.index_every, settings.shard_megabytes)
     stretches = int(np.ceil(lengths / settings.index_every).sum())
+    last_run = archive.entries[LAYOUT].order if LAYOUT in archive.entries else 0
     for key, entry in reversed(archive.under("router").items()):
-        if (
-            entry.facts["basis"] == basis
-            and stretches <= HEADROOM * entry.facts["stretches"]
-            and len(archive.under(f"index/{key}")) <= MAX_PARTS
-        ):
+        parts = sum(part.order < last_run for part in archive.under(f"index/{key}").values())
+        if entry.facts["basis"] == basis and stretches <= HEADROOM * entry.facts["stretches"] and parts <= MAX_PARTS:
             return key
     with workers.progress.bar("Training the index", 1):
         segment, shards = workers.call(_train, shelf, np.flatnonzero(lengths), stretches, settings)

@@ -28,16 +28,16 @@ class Rounds:
     workers: Workers
     recipe: Recipe
     state: State
-    changed_in: np.ndarray  # for each fragment, the last round in which its assembly changed; 0 if before this run
+    changed_in: np.ndarray  # for each fragment, the last round in which its assembly changed; 0 if it is at rest
     joins: list[list[Segment]]  # what each round found, after what the last run had
     first_candidates: list[str] = field(default_factory=list)
 
-    def play(self, level: Level, shelf: Shelf, index: Index, described: np.ndarray, unsettled: np.ndarray) -> None:
+    def play(self, level: Level, shelf: Shelf, index: Index, described: np.ndarray) -> None:
         """The first round accepts only sure joins, since a task sees only some of the rivals."""
         state, settings, active, first = (
             self.state,
             self.recipe.settings,
-            unsettled | (self.changed_in > 0),
+            self.changed_in > 0,
             len(self.joins),
         )
         for number in range(first, first + MAX_ROUNDS):
@@ -54,11 +54,11 @@ class Rounds:
                 shelf, state, level.number, level.zoom, self.recipe.weights, settings.assembly, number == first
             )
             self._assemble(brief, plan, digest(found, self.recipe.name, brief.sure_only, state.placed), number)
-            changed = (state.sizes != sizes) | (active & brief.sure_only)
-            self.changed_in[changed] = number
-            active = changed | (
-                np.isin(state.owners, state.owners[plan.unmet]) & (number - self.changed_in <= PATIENCE)
+            self.changed_in[state.sizes != sizes] = number
+            waiting = np.isin(state.owners, state.owners[plan.unmet]) & (
+                number - np.maximum(self.changed_in, first) <= PATIENCE
             )
+            active = (self.changed_in == number) | waiting | (active & brief.sure_only)
 
     def _assemble(self, brief: Brief, plan: Plan, basis: str, number: int) -> None:
         archive, state, keys = self.archive, self.state, [f"work/{digest(basis, members)}" for members in plan.units]

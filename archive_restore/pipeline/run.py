@@ -36,10 +36,13 @@ def inputs_name(inventory: Inventory, recipe: Recipe) -> str:
     return digest(recipe.name, inventory.ids, recipe.scales, scan_pairs(inventory.usable))
 
 
-def run(inventory: Inventory, workers: Workers, recipe: Recipe) -> bool:
-    """Returns whether the result had to change."""
+def run(inventory: Inventory, workers: Workers, recipe: Recipe, repair: bool = False) -> bool:
+    """Returns whether the result had to change. With `repair`, what an up-to-date one was made from is made good too."""
     archive, ids = inventory.archive, inventory.ids
     last, facts, before = archive.entries.get(LAYOUT), last_facts(archive), last_placements(archive)
+    inputs = inputs_name(inventory, recipe)
+    if facts.get("inputs") == inputs and not repair:
+        return False
     continues = facts.get("recipe") == recipe.name
     earlier_joins = [archive.segment(JOINS)] if continues else []
 
@@ -52,7 +55,7 @@ def run(inventory: Inventory, workers: Workers, recipe: Recipe) -> bool:
         for level, shelf, nodes in zip(recipe.levels, shelves, lengths, strict=True)
         if nodes.any()
     ]
-    if facts.get("inputs") == inputs_name(inventory, recipe):
+    if facts.get("inputs") == inputs:
         return False
 
     state, carried = loose_state(ids, recipe.scales, twins.others, twins.mirrors), before if continues else before[:0]
@@ -60,23 +63,23 @@ def run(inventory: Inventory, workers: Workers, recipe: Recipe) -> bool:
     if not kept.all():
         pieces = workers.call(pieces_left, archive.segments, earlier_joins[0], carried["id"], kept)
     unsettled = carry_over(state, carried, pieces)
-    rounds = Rounds(archive, workers, recipe, state, np.zeros(len(ids), int), [earlier_joins])
+    rounds = Rounds(archive, workers, recipe, state, unsettled.astype(int), [earlier_joins])
     for level in prepared:
-        rounds.play(*level, unsettled)
+        rounds.play(*level)
 
     areas_px, number = inventory.stored["area_px"][inventory.live] * recipe.scales**2, facts.get("run", 0) + 1
-    frame_assemblies(workers, inventory.shelf(), state, unsettled | (rounds.changed_in > 0), areas_px)
+    frame_assemblies(workers, inventory.shelf(), state, rounds.changed_in > 0, areas_px)
     placed = placements_of(state, name_sources(workers, shelves, state, areas_px), before, number)
     joins = workers.call(merge_joins, archive.segments, rounds.joins, placed, carried["id"][kept], rounds.changed_in)
     layout = archive.segments.write({"placements": placed, "before": before[["id", "assembly"]].astype(FORMER)})
     first_candidates = [] if len(carried) else rounds.first_candidates  # `evaluate` scores the search by these
     unmatchable = int((np.sum(lengths, axis=0) == 0).sum()) if len(ids) else 0
-    result = recipe.facts() | {"inputs": inputs_name(inventory, recipe), "run": number, "unmatchable": unmatchable}
+    result = recipe.facts() | {"inputs": inputs, "run": number, "unmatchable": unmatchable}
     needed = {*twins.keys, *first_candidates, *(key for level in recipe.levels for key in level.keys)}
     needed |= {key for _, _, index, _ in prepared for key in index.keys}
     entries = {LAYOUT: Entry(layout, result | {"first_candidates": first_candidates}), JOINS: Entry(*joins)}
     spent = {key for kind in DERIVED for key in archive.under(kind)} - needed
     first = archive.commit(entries, spent, lambda: archive.entries.get(LAYOUT) == last)
-    if not first and last_facts(archive).get("inputs") != result["inputs"]:
+    if not first and last_facts(archive).get("inputs") != inputs:
         raise ArchiveError(f"{archive.folder.url}: another job finished a run meanwhile; run the command again")
     return True

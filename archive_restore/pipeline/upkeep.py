@@ -135,7 +135,7 @@ def verify(archive: Archive, workers: Workers, repaired: list[str]) -> Verified:
         ingest(archive, workers, delivery, choices[1])
     if repaired and not lost:
         inventory = Inventory(archive)
-        run(inventory, workers, choose_recipe(inventory, *choices))
+        run(inventory, workers, choose_recipe(inventory, *choices), repair=True)
     return Verified(len(listed), repaired, lost)
 
 

@@ -44,8 +44,10 @@ _actor: Any = ray.remote(max_restarts=RETRIES, max_task_retries=RETRIES)(_Holder
 
 @contextmanager
 def _joined(address: str) -> Iterator[None]:
+    # Ray refuses a variable that the submitted job has set as well.
+    unset = {name: value for name, value in _WORKER_ENVIRONMENT.items() if name not in os.environ}
     try:
-        ray.init(address, logging_level=logging.ERROR, runtime_env={"env_vars": _WORKER_ENVIRONMENT})
+        ray.init(address, logging_level=logging.ERROR, runtime_env={"env_vars": unset})
     except (ConnectionError, RayError) as error:
         raise WorkerError(f"cannot join the Ray cluster at RAY_ADDRESS={address}: {error}") from error
     try:

@@ -80,7 +80,7 @@ def find_backing(soft: np.ndarray) -> Backing | None:
 
     def likelihood(fit: _Fit) -> float:
         """Strips can take up more of the border than their card does; but paper is pale, and card is coloured."""
-        return fit[2][border].mean() * (1 + np.ptp(fit[0].mean((0, 1))) / 25)
+        return fit[2][border].mean() * fit[2].mean() * (1 + np.ptp(fit[0].mean((0, 1))) / 25)
 
     surface, noise, _ = max(fits, key=likelihood)
     return Backing(cv2.resize(np.clip(surface + 0.5, 0, 255).astype(np.uint8), soft.shape[1::-1]), noise)

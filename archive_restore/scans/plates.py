@@ -19,6 +19,7 @@ SMALL_PIXELS = 1_300_000
 MAX_SHRINK = 6
 LEAST_RADIUS_PX = 4.5  # of the largest disc inside a piece, on the small copy; anything thinner is dust or writing
 FRINGE_PX = 1.0
+WIDEST_EDGE_PX = 5
 STRIP_ASPECT = 8  # a scan this narrow has no room for a backing
 
 
@@ -42,13 +43,19 @@ def _objects(covered: np.ndarray, departure: np.ndarray, backing: Backing) -> li
     return [part for region in regions for part in part_at_necks(region, LEAST_RADIUS_PX)]
 
 
-def _is_all_fragment(objects: list[Region], covered: np.ndarray, departure: np.ndarray, backing: Backing) -> bool:
+def _has_an_edge(region: Region, outline: np.ndarray, covered: np.ndarray) -> bool:
+    """The segmenter is torn over a pixel or two at a real edge, and over a wide band round a stain or a reflection."""
+    unsure = cv2.inRange(region.crop(covered), 50, 230) & cv2.dilate(region.mask, disc(3))
+    return cv2.countNonZero(unsure) < WIDEST_EDGE_PX * len(outline)
+
+
+def _is_all_fragment(objects: list[Region], departure: np.ndarray, backing: Backing) -> bool:
     """Whether the plain ground is the fragment's own: most of what shows on it is writing or drawing, not things."""
-    marked = cv2.compare(departure, 14 + 4 * float(backing.noise[0]), cv2.CMP_GT)
-    unexplained = cv2.countNonZero(
-        marked & ~cv2.dilate(cv2.compare(covered, 127, cv2.CMP_GT), np.ones((13, 13), np.uint8))
-    )
-    return unexplained > max(0.012 * marked.size, 0.6 * sum(cv2.countNonZero(region.mask) for region in objects))
+    marked, things = cv2.compare(departure, 14 + 4 * float(backing.noise[0]), cv2.CMP_GT), np.zeros_like(departure)
+    for region in objects:
+        region.inside(things)[:] |= region.mask[1:-1, 1:-1]
+    unexplained = cv2.countNonZero(marked & ~cv2.dilate(things, np.ones((13, 13), np.uint8)))
+    return unexplained > max(0.012 * marked.size, 0.6 * cv2.countNonZero(things))
 
 
 def _cut(
@@ -87,29 +94,24 @@ def find_pieces(pixels: np.ndarray, small: np.ndarray, shrink: int, cover: Cover
         cover(small, backing.colours),
         cv2.cvtColor(cv2.absdiff(soft, backing.colours), cv2.COLOR_RGB2GRAY),
     )
-    objects = _objects(covered, departure, backing)
-    if _is_all_fragment(objects, covered, departure, backing):
+    seen = [(region, region.contours()) for region in _objects(covered, departure, backing)]
+    objects = [(region, contours) for region, contours in seen if _has_an_edge(region, contours[0], covered)]
+    if _is_all_fragment([region for region, _ in objects], departure, backing):
         return _whole(pixels)
-    outlines = [region.contours() for region in objects]
-    looks = [look_at(r.crop(small), r.mask, c[0], soft.size // 3) for r, c in zip(objects, outlines, strict=True)]
-    for region, contours, kind in zip(objects, outlines, name_equipment(looks) if looks else [], strict=True):
-        x, y, across, down = (
-            shrink * n for n in (region.left + 1, region.top + 1, region.mask.shape[1] - 2, region.mask.shape[0] - 2)
-        )
-        if kind:
-            found.notes.append(Note(kind, (x, y, across, down), set_aside=True))
-        else:
-            found.cutouts.append(_cut(pixels, covered, region, contours, shrink, 1.5 + 2 * float(backing.noise[0])))
-            doubts = {
-                "piece parted from one that it touches": region.parted,
-                "piece that may be several that touch": may_be_several(contours[0]),
-                "piece that runs off the scan": min(x, y) == 0
-                or x + across > width - shrink
-                or y + down > height - shrink,
-            }
-            found.notes += [
-                Note(what, (x, y, across, down), set_aside=False) for what, holds in doubts.items() if holds
-            ]
+    looks = [look_at(region.crop(small), region.mask, contours[0], covered.size) for region, contours in objects]
+    kinds = dict(zip((id(region) for region, _ in objects), name_equipment(looks), strict=True)) if looks else {}
+    for region, contours in seen:
+        box = x, y, across, down = region.box(shrink)
+        if kind := kinds.get(id(region), "patch with no clear edge"):
+            found.notes.append(Note(kind, box, set_aside=True))
+            continue
+        found.cutouts.append(_cut(pixels, covered, region, contours, shrink, 1.5 + 2 * float(backing.noise[0])))
+        doubts = {
+            "piece parted from one that it touches": region.parted,
+            "piece that may be several that touch": may_be_several(contours[0]),
+            "piece that runs off the scan": min(x, y) == 0 or min(width - x - across, height - y - down) < shrink,
+        }
+        found.notes += [Note(what, box, set_aside=False) for what, holds in doubts.items() if holds]
     if not found.cutouts:
         found.note_whole("empty plate", pixels)
     return found

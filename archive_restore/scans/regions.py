@@ -24,10 +24,18 @@ class Region:
         found, _ = cv2.findContours(self.mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
         return sorted(found, key=cv2.contourArea, reverse=True)
 
-    def crop(self, picture: np.ndarray) -> np.ndarray:
+    def box(self, zoom: int = 1) -> tuple[int, int, int, int]:
+        """Left, top, width and height, without the margin."""
         height, width = self.mask.shape
-        inside = picture[self.top + 1 : self.top + height - 1, self.left + 1 : self.left + width - 1]
-        return cv2.copyMakeBorder(inside, 1, 1, 1, 1, cv2.BORDER_REPLICATE)
+        return (self.left + 1) * zoom, (self.top + 1) * zoom, (width - 2) * zoom, (height - 2) * zoom
+
+    def inside(self, picture: np.ndarray) -> np.ndarray:
+        left, top, width, height = self.box()
+        return picture[top : top + height, left : left + width]
+
+    def crop(self, picture: np.ndarray) -> np.ndarray:
+        """What lies under the mask."""
+        return cv2.copyMakeBorder(self.inside(picture), 1, 1, 1, 1, cv2.BORDER_REPLICATE)
 
 
 def disc(radius: int) -> np.ndarray:

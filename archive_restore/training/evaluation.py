@@ -16,6 +16,7 @@ from archive_restore.pipeline.inventory import Inventory
 from archive_restore.pipeline.recipe import last_facts
 from archive_restore.training.scoring import (
     Pair,
+    Placement,
     Truth,
     identify,
     posed_pairs,
@@ -54,28 +55,38 @@ def _first_candidates(archive: Archive, names: dict[str, str]) -> Iterable[Pair]
         yield from ((one, other) for a, b in table[["a", "b"]].tolist() if (one := known[a]) and (other := known[b]))
 
 
-def evaluate_export(set_folder: Path, result: Path, archive: Archive | None) -> dict[str, float]:
+def _identified(set_folder: Path, result: Path) -> tuple[Truth, dict[str, Placement], dict[str, str]]:
+    """The truth, each true fragment's placement, and the true name of each id."""
     truth = read_truth(set_folder)
     placed = identify(truth, read_placements(result / "placements.csv"))
-    figures, names = (
-        score(truth, placed),
-        {row.fragment: true_name for true_name, row in placed.items() if row.side != "verso"},
-    )
+    return truth, placed, {row.fragment: true_name for true_name, row in placed.items() if row.side != "verso"}
+
+
+def _right(truth: Truth, placed: dict[str, Placement], joins: list[tuple[Pair, float, bool]]) -> np.ndarray:
+    """A join that was used must be in the right pose, however short its seam; any other must be of true neighbours."""
+    posed = posed_pairs(truth, placed, (pair for pair, _, used in joins if used), truth.tolerance_px)
+    return np.array([p in posed if used else not truth.pairs.isdisjoint({p, p[::-1]}) for p, _, used in joins], bool)
+
+
+def judged_joins(set_folder: Path, result: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The probability of each row of `joins.csv`, and whether it is right."""
+    truth, placed, names = _identified(set_folder, result)
+    joins = _read_joins(result / "joins.csv", names)
+    return np.array([probability for _, probability, _ in joins]), _right(truth, placed, joins)
+
+
+def evaluate_export(set_folder: Path, result: Path, archive: Archive | None) -> dict[str, float]:
+    truth, placed, names = _identified(set_folder, result)
+    figures = score(truth, placed)
     if archive:
         figures |= _precision_and_recall("coarse", truth, _first_candidates(archive, names))
     if (result / "joins.csv").exists():
         joins = _read_joins(result / "joins.csv", names)
-        # A truth lists only seams of some length, so a shorter one in the right pose is right too.
-        posed = posed_pairs(truth, placed, (pair for pair, _, used in joins if used), truth.tolerance_px)
-        right = np.array(
-            [p in posed if used else p in truth.pairs or p[::-1] in truth.pairs for p, _, used in joins], bool
+        right, probabilities = _right(truth, placed, joins), np.array([probability for _, probability, _ in joins])
+        figures |= _precision_and_recall("fine", truth, (pair for pair, p, _ in joins if p >= FINE_THRESHOLD))
+        figures["fine_precision"] = share(
+            right[probabilities >= FINE_THRESHOLD].sum(), (probabilities >= FINE_THRESHOLD).sum()
         )
-        probabilities = np.array([probability for _, probability, _ in joins])
-        accepted = probabilities >= FINE_THRESHOLD
-        figures |= _precision_and_recall(
-            "fine", truth, (join[0] for join, ok in zip(joins, accepted, strict=True) if ok)
-        )
-        figures["fine_precision"] = share((right & accepted).sum(), accepted.sum())
         if 0 < right.sum() < len(right):
             wins = rankdata(probabilities)[right].sum() - right.sum() * (right.sum() + 1) / 2
             figures["score_auc"] = wins / (right.sum() * (~right).sum())

@@ -23,6 +23,7 @@ from archive_restore.training.examples import Example, draw_example
 from archive_restore.training.simulation.conditions import draw_condition
 
 ROUNDS = 3
+MOST_PICTURES = 29
 RIGHT_WITHIN_PX = 6.0
 RIGHT_WITHIN_TURN = np.radians(5)
 
@@ -59,7 +60,7 @@ def draw_heap(rng: np.random.Generator, pictures: Sequence[np.ndarray], encoder:
     if rng.random() < 0.4:
         pictures = [pictures[i] for i in rng.integers(len(pictures), size=rng.integers(1, 5))]
     ribbons, sources, poses, twins, mirrors = (list[Any]() for _ in range(5))
-    for number in range(rng.integers(2, 14 if two_sided else 30)):
+    for number in range(rng.integers(2, MOST_PICTURES // 2 if two_sided else MOST_PICTURES + 1)):
         recto = draw_example(rng, pictures, condition, int(rng.integers(4, 41)), two_sided)
         count, paired = len(recto.ribbons), rng.random(len(recto.ribbons)) < 0.9
         sides = [recto, recto.versos] if recto.versos else [recto]

@@ -34,12 +34,18 @@ def _like_the_backing(rng: np.random.Generator, picture: np.ndarray, colour: np.
     return cv2.transform(picture, np.c_[gain * np.eye(3), ground - gain * np.median(picture[::8, ::8], axis=(0, 1))])
 
 
+def _paleness(picture: np.ndarray) -> float:
+    """Pages are the hardest to cut out, so they come up more often."""
+    return float(picture[::32, ::32].mean())
+
+
 def _pieces(rng: np.random.Generator, pictures: Sequence[np.ndarray], colour: np.ndarray) -> list[np.ndarray]:
-    side, condition = np.exp(rng.uniform(np.log(22), np.log(220))), draw_condition(rng, "varied")
+    side, condition = np.exp(rng.uniform(np.log(18), np.log(220))), draw_condition(rng, "varied")
     count, damage = int(np.clip(330**2 / side**2, 3, 12)), condition.damage
     if rng.random() < 0.7:  # these would give a faint edge away
         damage = replace(damage, spots=0, fibre_px=0, bevel_px=0, ragged_px=0)
-    picture = draw_picture(rng, pictures, count * side**2)
+    offered = [pictures[i] for i in rng.integers(len(pictures), size=3).tolist()]
+    picture = draw_picture(rng, [max(offered, key=_paleness)] if rng.random() < 0.5 else offered, count * side**2)
     if rng.random() < (0.55 if np.ptp(colour) < 30 else 0.1):
         picture = _like_the_backing(rng, picture, colour)
     polygons, paper = tear(rng, len(picture), picture.shape[1], count, condition.style), np.full(3, 240, np.float32)
@@ -67,40 +73,27 @@ def _scatter(rng: np.random.Generator, things: Sequence[np.ndarray]) -> np.ndarr
     return layer[margin : margin + SCENE_PX, margin : margin + SCENE_PX]
 
 
-def _marked(rng: np.random.Generator, colour: np.ndarray) -> np.ndarray:
+def _marked(rng: np.random.Generator, colour: np.ndarray, cover: np.ndarray) -> np.ndarray:
     """A backing with what is no piece: grain, stains, panes of glass, tape, ruled lines and writing."""
-    cells = [(2, 40), (4, 4), (12, 12), (100, 100)][rng.integers(4)]
-    ground = colour.astype(np.float32) + rng.random() ** 2 * (1 + colour.mean() / 45) * smooth_field(
-        rng, cells, SCENE_PX, SCENE_PX
-    )
-    for _ in range(rng.choice(4, p=[0.72, 0.12, 0.08, 0.08])):
-        across = (np.indices(ground.shape[:2]).T - SCENE_PX / 2) @ np.roll(
-            [1, rng.normal(0, 0.03)], rng.integers(2)
-        ) - rng.uniform(-150, 150)
-        if rng.random() < 0.5:
-            ground[(across > 0) & (across < rng.choice([12, 25, 400]))] *= rng.uniform(0.82, 1.08)
-        if rng.random() < 0.8:
-            ground[np.abs(across) < rng.uniform(0.4, 2.5)] = rng.uniform(0, 255) * rng.uniform(0.7, 1, 3)
+    cells = [(2, 40), (4, 4), (4, 4, 3), (12, 12), (24, 24, 3), (100, 100)][rng.integers(6)]
+    spread = rng.random() ** 2 * (2 + colour.mean() / 40 + np.ptp(colour) / 40) / (len(cells) - 1)
+    ground = colour.astype(np.float32) + spread * smooth_field(rng, cells, SCENE_PX, SCENE_PX)
+    for _ in range(rng.choice(4, p=[0.7, 0.12, 0.1, 0.08])):
+        direction = np.roll([1, rng.normal(0, 0.03)], rng.integers(2))
+        across = (np.indices(ground.shape[:2]).T - SCENE_PX / 2) @ direction - rng.uniform(-150, 150)
+        if rng.random() < 0.7:
+            ground[(across > 0) & (across < rng.choice([10, 20, 400, 400]))] *= rng.uniform(0.8, 1.15)
+        if rng.random() < 0.6:
+            ground[np.abs(across) < rng.uniform(0.4, 2)] = rng.uniform(0, 255) * rng.uniform(0.7, 1, 3)
     ground = np.clip(ground + 0.5, 0, 255).astype(np.uint8)
-    size, ink = (
-        np.exp(rng.uniform(-1.4, 0.5)),
-        [rng.uniform(0, 90) if colour.mean() > 110 else rng.uniform(60, 255)] * 3,
-    )
-    for _ in range(rng.choice([0, 1, 3, 12], p=[0.55, 0.2, 0.15, 0.1])):
-        text, corner = (
-            "".join(rng.choice(list(string.printable[:70]), rng.integers(1, 14))),
-            rng.integers(-20, SCENE_PX, 2),
-        )
-        cv2.putText(
-            ground,
-            text,
-            corner.tolist(),
-            int(rng.integers(7)),
-            size,
-            ink,
-            int(1 + 2 * size * rng.random()),
-            cv2.LINE_AA,
-        )
+    size, ink = np.exp(rng.uniform(-1.4, 0.5)), rng.uniform(0, 90) if colour.mean() > 110 else rng.uniform(60, 255)
+    taken = cv2.dilate(cover, np.ones((9, 9), np.uint8))
+    for _ in range(rng.choice([0, 3, 10, 30], p=[0.55, 0.2, 0.15, 0.1])):
+        text, written = "".join(rng.choice(list(string.printable[:70]), rng.integers(1, 12))), np.zeros_like(cover)
+        corner, stroke = rng.integers(-20, SCENE_PX, 2).tolist(), int(1 + 2 * size * rng.random())
+        cv2.putText(written, text, corner, int(rng.integers(7)), size, 255, stroke, cv2.LINE_AA)
+        if not (written & taken).any():  # ink that reaches a piece's edge is the piece's own
+            ground[written > 127] = ink
     return ground
 
 
@@ -111,7 +104,7 @@ def draw_scene(rng: np.random.Generator, pictures: Sequence[np.ndarray]) -> Scen
         greys[kind] + rng.normal(0, 2, 3) * rng.integers(3) if kind < 3 else rng.uniform(0, 255, 3), 0, 255
     )
     things = [thing for _ in range(rng.choice(3, p=[0.04, 0.4, 0.56])) for thing in _pieces(rng, pictures, colour)]
-    if rng.random() < 0.2:
+    if rng.random() < 0.25:
         things.append(np.rot90(equipment(rng, int(rng.integers(16, 50)))[rng.integers(3)], int(rng.integers(4))))
     things.sort(key=lambda thing: -thing.size)
     nudge = np.c_[np.eye(2), rng.random(2) * (rng.random() < 0.6)]  # so that edges fall between pixels too
@@ -125,8 +118,10 @@ def draw_scene(rng: np.random.Generator, pictures: Sequence[np.ndarray]) -> Scen
         blur_px=max(rng.uniform(-0.3, 1.1), 0.1),
         noise=4.5 * rng.random() ** 2,
     )
-    pixels, light = photograph(rng, layer, _marked(rng, colour), scanner)
+    pixels, light = photograph(rng, layer, _marked(rng, colour, layer[..., 3]), scanner)
     pixels = through_jpeg(pixels[..., ::-1], int(rng.integers(65, 97)))[..., ::-1] if rng.random() < 0.7 else pixels
-    error = smooth_field(rng, (2, 2), SCENE_PX, SCENE_PX) + 0.3 * rng.normal(size=3)
-    backing = colour * light + error * rng.choice([0.4, 1.2, 5], p=[0.55, 0.3, 0.15]) * (0.4 + colour.mean() / 200)
+    error = smooth_field(rng, (3, 3), SCENE_PX, SCENE_PX) + 0.3 * rng.normal(size=3)
+    backing = colour * light + error * rng.choice([0.4, 1.2, 4, 10], p=[0.5, 0.25, 0.15, 0.1]) * (
+        0.4 + colour.mean() / 200
+    )
     return Scene(pixels, np.clip(backing + 0.5, 0, 255).astype(np.uint8), layer[..., 3])

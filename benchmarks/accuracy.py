@@ -1,0 +1,71 @@
+"""Accuracy with default settings, and with each part switched off."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from common import SEED, Bench, main, report
+
+from archive_restore import api
+from archive_restore.runtime.workers import Workers
+from archive_restore.settings import AssemblySettings, DamageName, SearchSettings, Settings, SimulationSettings
+from archive_restore.training.evaluation import judged_joins
+
+STAGES = ("coarse_precision", "coarse_recall", "fine_precision", "fine_recall", "score_auc")
+ABLATIONS = {
+    "whole": Settings(),
+    "no pair network": Settings(assembly=AssemblySettings(pair_network=False)),
+    "no group matching": Settings(assembly=AssemblySettings(group_matching=False)),
+    "no overlap veto": Settings(assembly=AssemblySettings(overlap_veto=False)),
+    "no joint refinement": Settings(assembly=AssemblySettings(joint_refinement=False)),
+    "one pose hypothesis": Settings(assembly=AssemblySettings(hypotheses=1)),
+    "top 5": Settings(search=SearchSettings(top_k=5)),
+    "clusters of 64": Settings(cluster_fragments=64),
+    "no clustering": Settings(cluster_fragments=10**6),
+}
+
+
+def _damaged(bench: Bench, damage: DamageName) -> Path:
+    return bench.simulated(damage, bench.unseen_paintings, SimulationSettings(damage, seed=SEED))
+
+
+def sets(bench: Bench) -> None:
+    pages = replace(SimulationSettings("worn", seed=SEED), longest_side_px=800)
+    for folder in (
+        *sorted((bench.data / "sets").glob("torn-*")),
+        bench.simulated("photos", bench.pictures("photos/*")[1::4], SimulationSettings(seed=SEED)),
+        *(_damaged(bench, damage) for damage in ("hard", "severe", "worn")),
+        bench.simulated("worn-pages", bench.pictures("pages/*")[::4], pages),
+    ):
+        cost = bench.restore(folder / "scans", archive := bench.fresh("archive"))
+        report(
+            folder.name, **bench.scores(folder) | bench.scores(folder, *STAGES, archive=archive), seconds=cost.seconds
+        )
+
+
+def ablation(bench: Bench) -> None:
+    with Workers() as workers:
+        assert workers.ray.cpus
+        for folder in (_damaged(bench, damage) for damage in ("hard", "severe", "worn")):
+            archive = bench.fresh("archive")
+            for name, settings in ABLATIONS.items():
+                api.restore(folder / "scans", archive, bench.work / "out", settings=settings, pictures=False)
+                report(f"{folder.name}, {name}", **bench.scores(folder, "precision", "recall", "f1", "ari"))
+
+
+def calibration(bench: Bench) -> None:
+    """Pictures that training never saw, in every state of repair."""
+    pictures = [*bench.pictures("paintings/*0.jpg"), *bench.pictures("photos/*")]
+    folder = bench.simulated("varied", pictures, SimulationSettings("varied", seed=SEED))
+    bench.restore(folder / "scans", bench.fresh("archive"))
+    report("varied", **bench.scores(folder))
+    probabilities, right = judged_joins(folder, bench.work / "out")
+    for low, high in ((0, 0.1), (0.1, 0.4), (0.4, 0.7), (0.7, 0.9), (0.9, 0.98), (0.98, 1.01)):
+        band = (probabilities >= low) & (probabilities < high)
+        report(f"from {low}", joins=int(band.sum()), stated=np.mean(probabilities[band]), right=np.mean(right[band]))
+
+
+if __name__ == "__main__":
+    main(__doc__, sets, ablation, calibration)

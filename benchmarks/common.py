@@ -1,0 +1,113 @@
+"""What the benchmarks share: their sets, and timing the command as a user runs it."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from archive_restore import api
+from archive_restore.settings import SimulationSettings
+
+COMMAND = Path(sys.executable).with_name("archive-restore")
+SEED = 2027  # not one that anything was tuned on
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    all_gb: float  # the peak of the proportional set size, over the command and all of Ray
+    driver_gb: float
+
+
+@dataclass(frozen=True)
+class Bench:
+    data: Path
+    work: Path
+
+    def pictures(self, pattern: str) -> list[Path]:
+        return sorted((self.data / "pictures").glob(pattern))
+
+    @property
+    def unseen_paintings(self) -> list[Path]:
+        """The shipped weights were trained on none of these."""
+        return self.pictures("paintings/*0.jpg")[-15:]
+
+    def simulated(self, name: str, pictures: Sequence[Path], settings: SimulationSettings) -> Path:
+        """Made once, and kept in the work folder."""
+        if not (self.work / name / "truth.json").exists():
+            api.simulate(pictures, self.fresh(name), settings)
+        return self.work / name
+
+    def heap(self, pictures: int) -> Path:
+        settings = SimulationSettings(count=pictures, seed=SEED)
+        return self.simulated(f"heap-{pictures}", [*self.pictures("paintings/*"), *self.pictures("photos/*")], settings)
+
+    def fresh(self, name: str) -> Path:
+        shutil.rmtree(self.work / name, ignore_errors=True)
+        return self.work / name
+
+    def restore(self, scans: Path | str, archive: Path | str, *options: object, kill_after: float = 1e9) -> Cost:
+        return measure(
+            "restore",
+            scans,
+            "--archive",
+            archive,
+            "--out",
+            self.work / "out",
+            "--no-pictures",
+            *options,
+            kill_after=kill_after,
+        )
+
+    def scores(self, truth: Path, *names: str, archive: Path | None = None) -> dict[str, float]:
+        figures = api.evaluate(truth, self.work / "out", archive=archive)
+        return {
+            name: figures[name]
+            for name in names or ("fragments", "precision", "recall", "f1", "ari", "cluster_ari")
+            if name in figures
+        }
+
+
+def measure(*arguments: object, kill_after: float = 1e9) -> Cost:
+    began, total, driver = time.monotonic(), 0, 0
+    with psutil.Popen([COMMAND, *map(str, arguments)], stdout=sys.stderr) as run:
+        while time.monotonic() - began < kill_after:
+            with suppress(psutil.TimeoutExpired):
+                if code := run.wait(min(2, max(began + kill_after - time.monotonic(), 0))):
+                    raise subprocess.CalledProcessError(code, run.args)
+                break
+            with suppress(psutil.Error):
+                total = max(
+                    total, sum(process.memory_full_info().pss for process in [run, *run.children(recursive=True)])
+                )
+                status = Path(f"/proc/{run.pid}/status").read_text()
+                driver = int(status.partition("VmHWM:")[2].split()[0]) * 1024
+        else:
+            run.kill()
+    return Cost(time.monotonic() - began, total / 1e9, driver / 1e9)
+
+
+def report(case: str, **figures: float) -> None:
+    print(json.dumps({"case": case} | {name: round(value, 4) for name, value in figures.items()}), flush=True)
+
+
+def main(description: str, *cases: Callable[[Bench], None]) -> None:
+    by_name = {case.__name__: case for case in cases}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder with pictures/ and sets/")
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(by_name)}; all by default")
+    parser.add_argument("--work", type=Path, default=Path("runs"), help="for simulated sets, archives and outputs")
+    options = parser.parse_args()
+    options.work.mkdir(parents=True, exist_ok=True)
+    for name in options.cases or by_name:
+        by_name[name](Bench(options.data, options.work.resolve()))

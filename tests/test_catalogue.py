@@ -1,0 +1,74 @@
+import io
+
+import openpyxl
+import pytest
+
+from archive_restore.errors import CatalogueError
+from archive_restore.scans.catalogue import Details, read_catalogue
+
+FILES = ["box 1/Plate_A.tif", "box 1/plate_b.tif", "box 2/plate_b.tif"]
+CLEAN = (
+    "inventory,file,side,dpi,note\n007,box 1/Plate_A.tif,recto,1200,Müller café\n007,box 1/plate_b.tif,verso,76.2,\n"
+)
+EXPECTED = {
+    FILES[0]: Details("007", "recto", 1200, {"note": "Müller café"}),
+    FILES[1]: Details("007", "verso", 76.2, {"note": ""}),
+}
+
+
+def workbook():
+    book, stream = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet()
+    for row in (
+        ["Plates"],
+        [],
+        ["Inv. No.", "File", "Side", "DPI", "note"],
+        ["007", FILES[0], "R", 1200, "Müller café"],
+        ["007", FILES[1], "V", 76.2],
+    ):
+        sheet.append(row)
+    book.save(stream)
+    return stream.getvalue()
+
+
+SAVED = {
+    "clean": CLEAN.encode(),
+    "with a byte order mark and CRLF": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "German Excel": CLEAN.replace(",", ";").replace("76.2", "76,2").replace("1200", "1.200").encode("cp1252"),
+    "Unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
+    "with a title and empty rows": ("Papyri, box 1\n\n" + CLEAN.replace("\n", "\n,,,,\n")).encode(),
+    "typed loosely": (
+        "Inventory Number, File Name , SIDE, Resolution (dpi), note\n"
+        "007, plate_a, Front, 1200 dpi, Müller café\n007, D:\\scans\\Box 1\\PLATE_B.TIF, v., 76.2\n"
+    ).encode(),
+    "xlsx": workbook(),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_it_reads_as_people_save_it(way):
+    assert read_catalogue("c", SAVED[way], FILES) == (EXPECTED, [])
+
+
+def test_several_rows_for_one_plate_are_merged_and_absent_files_are_listed():
+    data = b"file,inventory,dpi\nPlate_A.tif,1,300\nPlate_A.tif,2,\nlost.tif,3,300\n"
+    assert read_catalogue("c", data, FILES) == ({FILES[0]: Details("1; 2", "", 300)}, ["lost.tif"])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b\n1,2\n", "c.csv: no row near the top has a column headed `file`"),
+        ("file,dpi\nPlate_A.tif,high\n", "row 2: dpi 'high' is not a number"),
+        ("file,side\nPlate_A.tif,left\n", "row 2: side 'left' is neither"),
+        ("file\nplate_b.tif\n", "row 2: 'plate_b.tif' could be box 1/plate_b.tif or box 2/plate_b.tif"),
+        ("file,dpi\nPlate_A.tif,300\n\nPlate_A.tif,600\n", "row 4: dpi 600.0 contradicts"),
+        ("file,note\nPlate_A.tif,torn, stained\n", "row 2: it has more cells than the header"),
+        ("file\nbox 3/Plate_A.tif\n", "none of its files is among the scans"),
+        ("PK not a workbook", "not a readable workbook"),
+    ],
+)
+def test_what_is_ambiguous_is_refused_with_its_place_and_cause(text, message):
+    with pytest.raises(CatalogueError, match=message):
+        read_catalogue("c.csv", text.encode(), FILES)

@@ -1,0 +1,141 @@
+import cv2
+import numpy as np
+import pytest
+from support import PHOTOS, pixels
+
+from archive_restore.errors import ScanError
+from archive_restore.geometry.raster import fill_polygon
+from archive_restore.models.segmenter import load_segmenter
+from archive_restore.models.weights import read_weights
+from archive_restore.scans.cutouts import cut_out, find_cutouts, measure
+from archive_restore.training.simulation.conditions import Condition
+from archive_restore.training.simulation.damage import Damage, through_jpeg
+from archive_restore.training.simulation.pieces import tear_picture
+from archive_restore.training.simulation.plates import BACKINGS, lay_out
+from archive_restore.training.simulation.tears import TearStyle
+
+
+def find(picture, mask=None):
+    return find_cutouts(np.ascontiguousarray(picture), mask, load_segmenter(read_weights()).cover)
+
+
+def torn(picture):
+    return [
+        piece.rgba for piece in tear_picture(np.random.default_rng(0), picture, 12, Condition(TearStyle(), Damage()))
+    ]
+
+
+def page(paper, ink):
+    sheet = np.full((400, 480, 3), paper, np.uint8)
+    for line in range(20, 400, 24):
+        cv2.putText(
+            sheet, "the quick brown fox jumps over a lazy dog " * 2, (-line // 3, line), 0, 0.55, ink, 1, cv2.LINE_AA
+        )
+    return sheet
+
+
+def blob(centre, radius, shape=(400, 500)):
+    angles = np.linspace(0, 2 * np.pi, 2000, endpoint=False)
+    return fill_polygon(centre + radius * (1 + 0.1 * np.sin(5 * angles)) * np.exp(1j * angles), *shape)
+
+
+def on_blue(mask):
+    return np.where(mask[..., None], (210, 180, 120), BACKINGS["blue"]).astype(np.uint8)
+
+
+def whole_mask(found, shape):
+    mask = np.zeros(shape[:2], bool)
+    for cutout in found.cutouts:
+        mask[cutout.top : cutout.top + len(cutout.alpha), cutout.left : cutout.left + cutout.alpha.shape[1]] |= (
+            cutout.alpha > 127
+        )
+    return mask
+
+
+@pytest.mark.parametrize(
+    ("backing", "picture"),
+    [
+        *((name, pixels(PHOTOS[3])) for name in BACKINGS),
+        ("white", page((238, 234, 222), (20, 20, 20))),
+        ("black", page((200, 190, 170), (16, 16, 18))),
+    ],
+    ids=[*BACKINGS, "pale paper on white", "black ink on black"],
+)
+def test_every_piece_is_found_to_a_fraction_of_a_pixel_and_the_equipment_set_aside(backing, picture):
+    pieces = torn(picture)
+    plate, corners = lay_out(np.random.default_rng(1), pieces, backing)
+    found, truth = find(through_jpeg(plate, 90)), np.zeros(plate.shape[:2], bool)
+    for piece, corner in zip(pieces, corners, strict=True):
+        truth[int(corner.imag) :, int(corner.real) :][: piece.shape[0], : piece.shape[1]] |= piece[..., 3] > 0
+    assert len(found.cutouts) == 12
+    assert sorted(note.what for note in found.notes if note.set_aside) == ["colour chart", "label", "ruler"]
+    edge_px = sum(len(c) for c in cv2.findContours(truth.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0])
+    assert (whole_mask(found, plate.shape) ^ truth).sum() / edge_px < 0.5
+
+
+@pytest.mark.parametrize("size", [1, 7], ids=["small plate", "large plate"])
+def test_no_backing_colour_is_left_at_the_edge(size):
+    truth = blob(size * (250 + 200j), size * 120, (400 * size, 500 * size))
+    plate = cv2.GaussianBlur(on_blue(truth), (0, 0), 0.6)
+    found = find(plate)
+    rgba = cut_out(plate, found.cutouts[0])
+    assert np.percentile(np.abs(rgba[rgba[..., 3] > 127][:, :3].astype(int) - (210, 180, 120)), 99.9) < 8
+    assert (whole_mask(found, plate.shape) ^ truth).sum() / (2 * np.pi * 120 * size) < 0.3
+
+
+def test_a_hole_stays_open_and_a_piece_that_runs_off_is_kept_and_flagged():
+    truth = blob(150 + 200j, 100) & ~blob(150 + 200j, 30) | blob(480 + 200j, 90)
+    found = find(on_blue(truth))
+    assert (whole_mask(found, truth.shape) ^ truth).sum() < 400
+    assert [(note.what, note.set_aside) for note in found.notes] == [("piece that runs off the scan", False)]
+
+
+@pytest.mark.parametrize(("apart", "pieces", "note"), [(179.8, 2, "parted"), (168, 1, "may be several")])
+def test_pieces_that_touch_are_parted_or_flagged(apart, pieces, note):
+    y, x = np.indices((400, 500))
+    found = find(on_blue((np.hypot(x - 150, y - 200) < 90) | (np.hypot(x - 150 - apart, y - 200) < 90)))
+    assert len(found.cutouts) == len(found.notes) == pieces
+    assert note in found.notes[0].what
+
+
+def test_an_empty_plate_has_no_pieces_even_with_its_ruler():
+    rng = np.random.default_rng(0)
+    plate, (corner,) = lay_out(rng, [np.pad(np.full((1, 1, 4), 255, np.uint8), ((0, 300), (0, 300), (0, 0)))], "blue")
+    found = find(through_jpeg(plate, 85))
+    assert not found.cutouts
+    assert sorted(note.what for note in found.notes) == ["colour chart", "empty plate", "label", "ruler"]
+
+
+@pytest.mark.parametrize(
+    "picture",
+    [*map(pixels, PHOTOS), np.pad(page((255,) * 3, (0,) * 3), ((40, 40), (40, 40), (0, 0)), constant_values=255)],
+)
+def test_a_scan_that_is_all_fragment_is_one_fragment(picture):
+    (cutout,) = find(picture).cutouts
+    assert measure(cutout)[1] == picture.shape[0] * picture.shape[1]
+
+
+def test_strips_that_fill_more_of_the_sheet_than_its_card_are_the_pieces():
+    sheet = np.full((900, 640, 3), (250, 180, 80), np.uint8)
+    for number in range(12):
+        sheet[:, 14 + 52 * number :][:, :36] = np.tile(page((255,) * 3, (0,) * 3), (3, 1, 1))[:900, 36 * number :][
+            :, :36
+        ]
+    assert [cutout.alpha.shape for cutout in find(through_jpeg(sheet, 90)).cutouts] == [(900, 36)] * 12
+
+
+def test_the_users_alpha_or_mask_wins():
+    plate, wanted = on_blue(blob(250 + 200j, 150)), blob(100 + 100j, 50) | blob(400 + 300j, 40)
+    alpha = wanted * np.uint8(255)
+    grey = np.dstack([alpha] * 3)
+    for found in (find(np.dstack([plate, alpha])), find(plate, grey), find(plate, ~grey), find(plate, grey // 255)):
+        assert len(found.cutouts) == 2
+        assert np.array_equal(whole_mask(found, plate.shape), wanted)
+    with pytest.raises(ScanError, match="its mask is 250 x 400 px"):
+        find(plate, grey[:, :250])
+
+
+def test_too_many_pieces_are_refused():
+    alpha = np.tile(np.pad(np.full((15, 15), 255, np.uint8), 1), (72, 72))
+    with pytest.raises(ScanError, match="5,184 separate pieces, over the limit of 5,000"):
+        find(np.dstack([alpha] * 4))
