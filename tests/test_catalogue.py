@@ -28,6 +28,7 @@ def workbook():
         ["007", FILES[1], "V", 76.2],
     ):
         sheet.append(row)
+    sheet.merge_cells("A4:A5")
     book.save(stream)
     return stream.getvalue()
 

@@ -100,7 +100,7 @@ def test_pieces_that_touch_are_parted_or_flagged(apart, pieces, note):
 
 def test_an_empty_plate_has_no_pieces_even_with_its_ruler():
     rng = np.random.default_rng(0)
-    plate, (corner,) = lay_out(rng, [np.pad(np.full((1, 1, 4), 255, np.uint8), ((0, 300), (0, 300), (0, 0)))], "blue")
+    plate, _ = lay_out(rng, [np.pad(np.full((1, 1, 4), 255, np.uint8), ((0, 300), (0, 300), (0, 0)))], "blue")
     found = find(through_jpeg(plate, 85))
     assert not found.cutouts
     assert sorted(note.what for note in found.notes) == ["colour chart", "empty plate", "label", "ruler"]

@@ -44,10 +44,11 @@ class Assembler:
         close_seams(outlines, layout, np.flatnonzero(self._sizes() > 1))
 
     def consider(self, candidates: np.ndarray) -> None:
-        """Poses these pairs of fragments, (pairs, 2), and adds their seams to the open ones."""
+        """Poses these candidates, and adds their seams to the open ones."""
         owners = self.layout.owners
-        apart = np.ascontiguousarray(candidates[owners[candidates[:, 0]] != owners[candidates[:, 1]]], np.int64)
-        seeds = match_pairs(self.outlines, self.layout, apart, self.settings.hypotheses)
+        apart = candidates[owners[candidates["a"]] != owners[candidates["b"]]]
+        pairs = np.stack([apart["a"], apart["b"]], axis=1).astype(np.int64)
+        seeds = match_pairs(self.outlines, self.layout, pairs, apart["votes"].astype(float), self.settings.hypotheses)
         rivals = np.isin(self._assembly_pairs(self.seams.seeds), self._assembly_pairs(seeds))
         self._update(rivals, seeds)
 
@@ -164,16 +165,16 @@ class Assembler:
 
 
 def assemble(
-    outlines: Outlines, layout: Layout, candidates: np.ndarray, ranks: np.ndarray, judge: Judge,
+    outlines: Outlines, layout: Layout, candidates: np.ndarray, judge: Judge,
     settings: AssemblySettings, sure_only: bool,
 ) -> np.ndarray:  # fmt: skip
-    """Assembles a cluster in place and returns its joins. `ranks` says where each candidate stood in its Top-K.
+    """Assembles a cluster in place and returns its joins.
 
     The leading candidates go first: their sure joins settle most of the others before those cost anything.
     """
     assembler = Assembler(outlines, layout, judge, settings)
-    assembler.consider(candidates[ranks < settings.leading_candidates])
+    assembler.consider(candidates[candidates["rank"] < settings.leading_candidates])
     assembler.join(settings.thresholds[:1])
-    assembler.consider(candidates[ranks >= settings.leading_candidates])
+    assembler.consider(candidates[candidates["rank"] >= settings.leading_candidates])
     assembler.join(settings.thresholds[:1] if sure_only else settings.thresholds)
     return assembler.joins()

@@ -17,7 +17,7 @@ LARGEST_SIDE_PX = 4500
 LEVEL_STEPS = 4.0 ** np.arange(-2, 3)  # each level's zoom over the main one, coarsest first
 MAIN_LEVEL = 2
 MAX_ZOOM = 2.0
-DRIFT = 1.6  # how far a growing archive may drift from its scale before everything is described again
+TOLERATED_SIDES_PX = (45, 150)  # how far a growing archive may drift before everything is described again
 FEW = 5
 
 
@@ -39,7 +39,7 @@ def working_zoom(sides_px: np.ndarray, current: float | None = None) -> float:
     side = float(np.median(sides_px))
     steps = 0 if NATIVE_SIDES_PX[0] <= side <= NATIVE_SIDES_PX[1] else round(2 * math.log2(TYPICAL_SIDE_PX / side))
     zoom = min(2 ** (steps / 2), MAX_ZOOM)
-    return current if current and 1 / DRIFT < current / zoom < DRIFT else zoom
+    return current if current and TOLERATED_SIDES_PX[0] <= side * current <= TOLERATED_SIDES_PX[1] else zoom
 
 
 def home_levels(sides_px: np.ndarray, zoom: float, finest_scale: float) -> np.ndarray:

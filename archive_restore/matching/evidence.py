@@ -24,7 +24,7 @@ SEAM_FEATURES = {
 }  # fmt: skip
 CONTEXT_FEATURES = {
     "smaller_size": 0, "larger_size": 0, "rival_share": -1, "best_rival_share": -1, "lead": 1, "network": 1,
-    "back_score": 1, "back_similarity": 1, "back_colour_agreement": 1,
+    "votes": 1, "votes_per_node": 1, "back_score": 1, "back_similarity": 1, "back_colour_agreement": 1,
 }  # fmt: skip
 FEATURES = SEAM_FEATURES | CONTEXT_FEATURES
 COLUMN = {name: column for column, name in enumerate(FEATURES)}

@@ -14,7 +14,8 @@ HALF_DIAGONAL = 3  # a peak is this many nodes of agreement on either side
 LEAST_PEAK = 0.25
 LEAST_SCORE = 0.6
 SEED = np.dtype(
-    [("a", "i8"), ("b", "i8"), ("turn", "c16"), ("shift", "c16"), ("place", "c16"), ("score", "f8")], align=True
+    [("a", "i8"), ("b", "i8"), ("turn", "c16"), ("shift", "c16"), ("place", "c16"), ("score", "f8"), ("votes", "f8")],
+    align=True,
 )  # a posed pair: b's frame into a's, and the middle of their seam in b's frame
 
 
@@ -117,7 +118,9 @@ def _pose_at(outlines: Outlines, a: int, b: int, i: int, j: int) -> Pose:
 
 
 @njit(cache=True)
-def match_pairs(outlines: Outlines, layout: Layout, candidates: np.ndarray, hypotheses: int) -> np.ndarray:
+def match_pairs(
+    outlines: Outlines, layout: Layout, candidates: np.ndarray, votes: np.ndarray, hypotheses: int
+) -> np.ndarray:
     """For each candidate pair, the likeliest way that b's free outline fits against a's, if there is any."""
     seeds, count, starts = np.empty(len(candidates), SEED), 0, outlines.starts
     for k in range(len(candidates)):
@@ -133,7 +136,7 @@ def match_pairs(outlines: Outlines, layout: Layout, candidates: np.ndarray, hypo
             start = compose(frame_a, compose(_pose_at(outlines, a, b, rows[i], columns[j]), invert(frame_b)))
             pose, _, score = grow_seam(outlines, layout, candidates[k : k + 1], start)
             if score > best:
-                seed.a, seed.b, seed.score, best = a, b, score, score
+                seed.a, seed.b, seed.score, seed.votes, best = a, b, score, votes[k], score
                 seed.turn, seed.shift = compose(invert(frame_a), compose(pose, frame_b))
                 seed.place = outlines.points[POINTS_PER_NODE * columns[j]]
         count += best > LEAST_SCORE

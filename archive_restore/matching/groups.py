@@ -64,7 +64,7 @@ def _weigh(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """`seeds` come sorted by pair of assemblies, best first; `bounds` gives each one's two spans of `members`."""
     features, lengths = np.full((len(seeds), _FEATURES), np.nan, np.float32), np.zeros(len(seeds), np.int64)
-    fitted, poses, nodes = seeds.copy(), [(0j, 0j)][:0], [0][:0]
+    fitted, poses, nodes = seeds.copy(), [(0j, 0j, 0)][:0], [0][:0]
     for k in range(len(seeds)):
         seed = fitted[k]
         a, b, pose = seed.a, seed.b, assembly_pose(layout, seed)
@@ -75,15 +75,16 @@ def _weigh(
         frame_b, repeated = (layout.turns[b], layout.shifts[b]), False
         place = frame_b[0] * seed.place + frame_b[1]
         for attempt in range(2):  # the same seam, reached from another pair, shows before refitting or after it
-            for turn, shift in poses:
+            for turn, shift, first in poses:
                 miss = abs((turn - pose[0]) * place + shift - pose[1])
-                repeated |= abs(turn - pose[0]) < SAME_POSE_TURN and miss < SAME_POSE_PX
+                if not repeated and abs(turn - pose[0]) < SAME_POSE_TURN and miss < SAME_POSE_PX:
+                    repeated, fitted[first].votes = True, fitted[first].votes + seed.votes
             if attempt or repeated:
                 break
             fixed, moving = members[bounds[k, 0] : bounds[k, 1]], members[bounds[k, 2] : bounds[k, 3]]
             pose, pairs, contacts, reverse, score = fit_groups(outlines, layout, fixed, moving, pose, veto)
         if not repeated and score >= LEAST_SCORE:
-            poses.append(pose)
+            poses.append((pose[0], pose[1], k))
             seed.turn, seed.shift = compose(invert((layout.turns[a], layout.shifts[a])), compose(pose, frame_b))
             seed.score = score
             for column, value in enumerate(measure_seam(outlines, layout, pairs, contacts, reverse)):
@@ -142,6 +143,9 @@ def weigh_seams(outlines: Outlines, layout: Layout, seeds: np.ndarray, whole_gro
     seams = Seams(*_weigh(outlines, layout, seeds, members, np.stack([first, last], axis=2).reshape(-1, 4), veto))
     seams.features[:, [COLUMN["larger_size"], COLUMN["smaller_size"]]] = sizes[owners[ends]]
     seams = keep_seams(seams, seams.lengths > 0)
+    # Votes are margins over the whole archive's runners-up: they speak for the rivals that this cluster does not hold.
+    seams.features[:, COLUMN["votes"]] = seams.seeds["votes"]
+    seams.features[:, COLUMN["votes_per_node"]] = seams.seeds["votes"] / seams.lengths
     return keep_seams(seams, _weigh_backs(outlines, layout, seams, veto)) if (outlines.twins >= 0).any() else seams
 
 

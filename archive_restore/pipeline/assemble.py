@@ -62,9 +62,10 @@ def assemble_unit(brief: Brief, unit: int, everyone: np.ndarray, *dealt: tuple[n
         shifts=placed["shift"][described] * zoom,
         wear_px=placed["wear_px"][described] * zoom,
     )
-    pairs, ranks = distinct_pairs(np.concatenate([c[slice(*np.searchsorted(u, [unit, unit + 1]))] for c, u in dealt]))
+    candidates = distinct_pairs(np.concatenate([c[slice(*np.searchsorted(u, [unit, unit + 1]))] for c, u in dealt]))
+    candidates["a"], candidates["b"] = np.searchsorted(members, [candidates["a"], candidates["b"]])
     judge, sizes = load_cascade(brief.weights, brief.settings.pair_network), np.bincount(layout.owners)[layout.owners]
-    found = assemble(outlines, layout, np.searchsorted(members, pairs), ranks, judge, brief.settings, brief.sure_only)
+    found = assemble(outlines, layout, candidates, judge, brief.settings, brief.sure_only)
 
     grown = np.bincount(layout.owners)[layout.owners] > sizes  # the others must not move by so much as a rounding
     for field, values in (("turn", layout.turns), ("shift", layout.shifts / zoom), ("wear_px", layout.wear_px / zoom)):

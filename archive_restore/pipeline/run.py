@@ -37,7 +37,7 @@ def inputs_name(inventory: Inventory, recipe: Recipe) -> str:
 
 
 def run(inventory: Inventory, workers: Workers, recipe: Recipe, repair: bool = False) -> bool:
-    """Returns whether the result had to change. With `repair`, what an up-to-date one was made from is made good too."""
+    """Returns whether the result had to change. With `repair`, what it was made from is made good either way."""
     archive, ids = inventory.archive, inventory.ids
     last, facts, before = archive.entries.get(LAYOUT), last_facts(archive), last_placements(archive)
     inputs = inputs_name(inventory, recipe)

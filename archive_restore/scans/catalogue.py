@@ -9,7 +9,11 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
+
+import python_calamine
 
 from archive_restore.errors import CatalogueError
 from archive_restore.scans.listing import SIDE_WORDS, Side
@@ -38,16 +42,23 @@ def _text(cell: object) -> str:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
 
 
+def _sheet_rows(sheet: Any) -> Iterator[Sequence[object]]:
+    """A cell merged down several rows, as one inventory number over a recto and a verso, holds for each."""
+    rows = sheet.to_python(skip_empty_area=False)
+    with suppress(python_calamine.MergedCellsNotSupported):
+        for (top, column), (bottom, _) in sheet.merged_cell_ranges:
+            for row in rows[top + 1 : bottom + 1]:
+                row[column : column + 1] = rows[top][column : column + 1]
+    return iter(rows)
+
+
 def _tables(data: bytes) -> Iterator[Iterator[Sequence[object]]]:
     """Each sheet of a workbook, or a text file as split by each separator."""
     if data.startswith((b"PK", b"\xd0\xcf\x11\xe0")):
-        import python_calamine
-
         try:
             book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
-            yield from (
-                iter(book.get_sheet_by_name(name).to_python(skip_empty_area=False)) for name in book.sheet_names
-            )
+            for name in book.sheet_names:
+                yield _sheet_rows(book.get_sheet_by_name(name, load_merged_cells=True))
         except python_calamine.CalamineError as error:
             raise CatalogueError(f"not a readable workbook ({error})") from error
         return

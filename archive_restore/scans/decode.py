@@ -21,6 +21,8 @@ _LOADERS = {
     b"\x89PNG": "pngload_buffer", b"\xff\xd8\xff": "jpegload_buffer", b"RIFF": "webpload_buffer",
     b"GIF8": "gifload_buffer", **dict.fromkeys((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), "tiffload_buffer"),
 }  # fmt: skip
+# Stray bytes after a JPEG's last pixel, or an oddity in a header: the picture is whole.
+_HARMLESS = re.compile(r"extraneous bytes before marker 0xd9|JFIF revision|Adobe color|SOS param|(?i:\b(tags?|fields?|samples)\b)")
 _JPEG_2000 = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
 
 pyvips.cache_set_max(0)  # each file is read once, so the cache would only hold on to memory
@@ -66,8 +68,8 @@ def _open(data: bytes, strict: bool) -> tuple[pyvips.Image, int]:
     loader = next((name for magic, name in _LOADERS.items() if data.startswith(magic)), None)
     if not loader:
         raise ScanError("not a TIFF, JPEG, JPEG 2000, PNG, WebP, BMP or GIF picture" if data else "the file is empty")
-    # libjpeg only warns where the data are corrupt, and then makes the rest up.
-    fail_on = "warning" if strict and loader == "jpegload_buffer" else "error"
+    # A corrupt JPEG or a missing TIFF tile is only a warning to libvips, which then makes the rest up.
+    fail_on = "warning" if strict and loader.startswith(("jpeg", "tiff")) else "error"
     image = pyvips.Operation.call(loader, data, fail_on=fail_on, access="sequential")
     if loader != "tiffload_buffer":
         return image, 0
@@ -88,6 +90,10 @@ def _pixels(data: bytes, strict: bool) -> Decoded:
     defaults = DEFAULT_DPI + (CAMERA_DPI if "exif-ifd2-FocalLength" in fields else ())
     if "icc-profile-data" in fields and image.format in ("uchar", "ushort"):
         image = image.icc_transform("srgb", embedded=True, depth=8)
+    elif image.interpretation == "cmyk":  # with no profile, nearly all software means the plain complement
+        inks = image / (257 if image.format == "ushort" else 1)
+        light = (255 - inks[:3]) * (255 - inks[3]) / 255
+        image = ((light.bandjoin(inks[4]) if image.bands > 4 else light) + 0.5).cast("uchar").copy(interpretation="srgb")
     if image.interpretation != "srgb":
         image = image.colourspace("srgb")
     if image.format != "uchar":
@@ -105,10 +111,6 @@ def decode(data: bytes, strict: bool = True) -> Decoded:
         return _pixels(data, strict)
     except pyvips.Error as error:
         cause = next((line.strip() for line in error.detail.splitlines() if line.strip()), error.message)
-        if strict and re.search(
-            "extraneous bytes before marker 0xd9|JFIF revision|Adobe color transform|SOS param", cause
-        ):
-            return decode(
-                data, strict=False
-            )  # stray bytes after the last pixel, or an odd header: the picture is whole
+        if strict and _HARMLESS.search(cause):
+            return decode(data, strict=False)
         raise ScanError(f"the picture is damaged or cut short ({cause})") from error

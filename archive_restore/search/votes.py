@@ -67,9 +67,12 @@ def few_sleepers(candidates: np.ndarray, owners: np.ndarray, active: np.ndarray)
     return np.delete(candidates, sleeping[~(woken & (votes >= STRONG_VOTES / 4) | (votes >= 4 * STRONG_VOTES))[which]])
 
 
-def distinct_pairs(candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each pair once, (pairs, 2), and the better of its two ranks."""
-    candidates = candidates[np.argsort(candidates["rank"], kind="stable")]
-    pairs = np.sort(np.stack([candidates["a"], candidates["b"]], axis=1).astype(np.int64), axis=1)
-    _, first = np.unique(pairs[:, 0] << 32 | pairs[:, 1], return_index=True)
-    return pairs[first], candidates["rank"][first]
+def distinct_pairs(candidates: np.ndarray) -> np.ndarray:
+    """Each pair once, with the better of its two ranks and votes."""
+    a, b = np.sort([candidates["a"], candidates["b"]], axis=0).astype(np.int64)
+    _, first, which = np.unique(a << 32 | b, return_index=True, return_inverse=True)
+    distinct = candidates[first]
+    distinct["a"], distinct["b"] = a[first], b[first]
+    np.minimum.at(distinct["rank"], which, candidates["rank"])
+    np.maximum.at(distinct["votes"], which, candidates["votes"])
+    return distinct

@@ -36,6 +36,8 @@ def draw_example(
         zip(*side, strict=True)
         for side in zip(*(faces for faces in traced if all(ribbon for ribbon, _ in faces)), strict=True)
     ]
+    if not sides:  # every piece was lost or too small
+        return draw_example(rng, pictures, condition, count + 1, two_sided)
     recto, *verso = (Example(list(ribbons), np.array(poses), picture.shape[1]) for ribbons, poses in sides)
     return replace(recto, versos=verso[0]) if verso else recto
 

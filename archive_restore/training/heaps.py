@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,6 +35,7 @@ class Heap:
     poses: np.ndarray  # (fragments, 2)
     twins: np.ndarray
     mirrors: np.ndarray
+    unseen_share: float = 0  # of the lesser candidates: in a large archive they fall in other clusters
 
     def right(self, seeds: np.ndarray) -> np.ndarray:
         """Which seeds are true joins in the true pose."""
@@ -54,14 +55,24 @@ def _rescanned(rng: np.random.Generator, example: Example) -> Example:
     )
 
 
-def draw_heap(rng: np.random.Generator, pictures: Sequence[np.ndarray], encoder: Encoder) -> Heap:
-    """Pictures in one state of repair. Some heaps come from a few look-alikes, which breed the hardest rivals."""
-    condition, two_sided, copies = draw_condition(rng, "varied"), rng.random() < 0.2, rng.random() < 0.08
+def _draw_sources(rng: np.random.Generator, pictures: Sequence[np.ndarray], two_sided: bool) -> Iterator[Example]:
+    """Pictures in one state of repair. Some heaps come from a few look-alikes, which breed the hardest rivals, and
+    some hold strangers, a piece or two of each picture, which must be left alone."""
+    condition, strangers = draw_condition(rng, "varied"), rng.random() < 0.3
     if rng.random() < 0.4:
         pictures = [pictures[i] for i in rng.integers(len(pictures), size=rng.integers(1, 5))]
+    most = MOST_PICTURES // (1 + two_sided)
+    for _ in range(rng.integers(2, most + 1) if not strangers or rng.random() < 0.5 else 0):
+        yield draw_example(rng, pictures, condition, int(rng.integers(4, 41)), two_sided)
+    sparse = replace(condition, damage=replace(condition.damage, lost_share=rng.uniform(0.55, 0.85)))
+    for _ in range(int(np.exp(rng.uniform(1, np.log(8 * most)))) if strangers else 0):
+        yield draw_example(rng, pictures, sparse, int(rng.integers(8, 20)), two_sided)
+
+
+def draw_heap(rng: np.random.Generator, pictures: Sequence[np.ndarray], encoder: Encoder) -> Heap:
+    two_sided, copies, unseen_share = rng.random() < 0.2, rng.random() < 0.08, max(rng.uniform(-1, 0.9), 0)
     ribbons, sources, poses, twins, mirrors = (list[Any]() for _ in range(5))
-    for number in range(rng.integers(2, MOST_PICTURES // 2 if two_sided else MOST_PICTURES + 1)):
-        recto = draw_example(rng, pictures, condition, int(rng.integers(4, 41)), two_sided)
+    for number, recto in enumerate(_draw_sources(rng, pictures, two_sided)):
         count, paired = len(recto.ribbons), rng.random(len(recto.ribbons)) < 0.9
         sides = [recto, recto.versos] if recto.versos else [recto]
         for side, example in enumerate(
@@ -79,7 +90,7 @@ def draw_heap(rng: np.random.Generator, pictures: Sequence[np.ndarray], encoder:
                 [*poses, *example.poses],
             )
     described = [pack_nodes(*pair) for pair in zip(ribbons, encoder.describe(ribbons), strict=True)]
-    return Heap(described, np.array(sources), np.array(poses), np.array(twins), np.array(mirrors))
+    return Heap(described, np.array(sources), np.array(poses), np.array(twins), np.array(mirrors), unseen_share)
 
 
 def restore_heap(heap: Heap, judge: Judge) -> Layout:
@@ -96,8 +107,9 @@ def restore_heap(heap: Heap, judge: Judge) -> Layout:
             nearest_lists(centroids, queries.codes, search.probes),
         )
         hits = search_shard(stretches.codes, lists[:, 0], stretches.fragments, queries.codes, probes, search.hits)
-        pairs, ranks = distinct_pairs(top_candidates(queries.fragments, hits, layout.owners, search))
-        joins = assemble(outlines, layout, pairs, ranks, judge, AssemblySettings(), sure_only=number == 0)
+        found = distinct_pairs(top_candidates(queries.fragments, hits, layout.owners, search))
+        found = found[(found["rank"] < 2) | (np.random.default_rng(number).random(len(found)) >= heap.unseen_share)]
+        joins = assemble(outlines, layout, found, judge, AssemblySettings(), sure_only=number == 0)
         if number and not joins["used"].any():
             break
     return layout
