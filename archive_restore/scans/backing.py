@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numba import njit
 
 SAMPLES_ACROSS = 110
 LEAST_BORDER_SHARE = 0.15
+FOREIGN = 24  # levels
 DEGREE = 4  # of the polynomial that follows the shading
 _Fit = tuple[np.ndarray, np.ndarray, np.ndarray]
 _LUMA = np.array([0.3, 0.59, 0.11], np.float32)
@@ -18,6 +20,7 @@ _LUMA = np.array([0.3, 0.59, 0.11], np.float32)
 class Backing:
     colours: np.ndarray  # (height, width, 3): the bare backing, under the pieces too
     noise: np.ndarray  # (2,): its spread in brightness and in hue
+    border_share: float  # of the scan's border, where it shows
 
 
 def _departures(colours: np.ndarray, backing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -82,5 +85,23 @@ def find_backing(soft: np.ndarray) -> Backing | None:
         """Strips can take up more of the border than their card does; but paper is pale, and card is coloured."""
         return fit[2][border].mean() * fit[2].mean() * (1 + np.ptp(fit[0].mean((0, 1))) / 25)
 
-    surface, noise, _ = max(fits, key=likelihood)
-    return Backing(cv2.resize(np.clip(surface + 0.5, 0, 255).astype(np.uint8), soft.shape[1::-1]), noise)
+    surface, noise, shown = max(fits, key=likelihood)
+    return Backing(
+        cv2.resize(np.clip(surface + 0.5, 0, 255).astype(np.uint8), soft.shape[1::-1]), noise, shown[border].mean()
+    )
+
+
+@njit(cache=True, fastmath=True)
+def compare_with_backing(soft: np.ndarray, backing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far each pixel is from the backing's colour, and (255) where no shadow or glare could account for that."""
+    departure, foreign = np.empty(soft.shape[:2], np.uint8), np.zeros(soft.shape[:2], np.uint8)
+    for y in range(soft.shape[0]):
+        for x in range(soft.shape[1]):
+            r, g, b = float(backing[y, x, 0]), float(backing[y, x, 1]), float(backing[y, x, 2])
+            red, green, blue = float(soft[y, x, 0]), float(soft[y, x, 1]), float(soft[y, x, 2])
+            departure[y, x] = max(abs(red - r), abs(green - g), abs(blue - b))
+            if departure[y, x] > FOREIGN:
+                light = min(max((red * r + green * g + blue * b) / (r * r + g * g + b * b + 1), 0.4), 1.15)
+                if max(abs(red - light * r), abs(green - light * g), abs(blue - light * b)) > FOREIGN:
+                    foreign[y, x] = 255
+    return departure, foreign

@@ -22,7 +22,9 @@ _LOADERS = {
     b"GIF8": "gifload_buffer", **dict.fromkeys((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), "tiffload_buffer"),
 }  # fmt: skip
 # Stray bytes after a JPEG's last pixel, or an oddity in a header: the picture is whole.
-_HARMLESS = re.compile(r"extraneous bytes before marker 0xd9|JFIF revision|Adobe color|SOS param|(?i:\b(tags?|fields?|samples)\b)")
+_HARMLESS = re.compile(
+    r"extraneous bytes before marker 0xd9|JFIF revision|Adobe color|SOS param|(?i:\b(tags?|fields?|samples)\b)"
+)
 _JPEG_2000 = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
 
 pyvips.cache_set_max(0)  # each file is read once, so the cache would only hold on to memory
@@ -93,7 +95,9 @@ def _pixels(data: bytes, strict: bool) -> Decoded:
     elif image.interpretation == "cmyk":  # with no profile, nearly all software means the plain complement
         inks = image / (257 if image.format == "ushort" else 1)
         light = (255 - inks[:3]) * (255 - inks[3]) / 255
-        image = ((light.bandjoin(inks[4]) if image.bands > 4 else light) + 0.5).cast("uchar").copy(interpretation="srgb")
+        image = (
+            ((light.bandjoin(inks[4]) if image.bands > 4 else light) + 0.5).cast("uchar").copy(interpretation="srgb")
+        )
     if image.interpretation != "srgb":
         image = image.colourspace("srgb")
     if image.format != "uchar":

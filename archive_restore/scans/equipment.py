@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 LABEL_SHARE = 0.1  # of the plate, at most
+LEAST_SIDES_PX = 65  # short plus long; at a smaller size, any piece looks straight
 RULER_ELONGATION = (3.5, 22)  # anything longer that spans the plate is a shredder's strip
 
 
@@ -46,21 +47,17 @@ def look_at(picture: np.ndarray, mask: np.ndarray, contour: np.ndarray, plate_px
     step = int((area / 4000) ** 0.5) + 1
     colours = picture[::step, ::step][mask[::step, ::step] > 0]
     usual = np.median(colours, axis=0)
-    if straight[-2] > 0.6:
+    if straight[-2] > 0.5 and short + long > LEAST_SIDES_PX and 0.55 * short * long < area < 0.6 * plate_px:
         swing = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
         flat = (swing[::step, ::step][mask[::step, ::step] > 0].max(1) < 14).mean()
         plain = (np.abs(colours - usual).max(1) < 20).mean()
-        square, strip = (
-            straight[0] > 0.6 and straight.mean() > 0.82,
-            long > max(RULER_ELONGATION[1] * short, 0.9 * plate_px**0.5),
-        )
-        if (straight.mean() > 0.6 and flat > 0.25 and _shows_every_hue(colours)) or (
-            square and flat > 0.6 and plain < 0.45
-        ):
+        strip = long > max(RULER_ELONGATION[1] * short, 0.9 * plate_px**0.5)
+        card = straight[0] > 0.6 and straight.mean() > 0.82 and area < LABEL_SHARE * plate_px and not strip
+        if (flat > 0.2 and _shows_every_hue(colours)) or (card and flat > 0.7 and plain < 0.45):
             kind = "colour chart"
         elif straight[0] > 0.4 and straight.mean() > 0.72 and long > RULER_ELONGATION[0] * short and not strip:
             kind = "ruler"
-        elif square and area < LABEL_SHARE * plate_px and plain > 0.45 and not strip:
+        elif card and plain > 0.45:
             kind = "label"
     return Look(kind, (short, long), area, usual)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -19,6 +20,7 @@ class Region:
     top: int
     parted: bool = False
 
+    @cached_property
     def contours(self) -> list[np.ndarray]:
         """The outline, then the holes."""
         found, _ = cv2.findContours(self.mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
@@ -28,6 +30,11 @@ class Region:
         """Left, top, width and height, without the margin."""
         height, width = self.mask.shape
         return (self.left + 1) * zoom, (self.top + 1) * zoom, (width - 2) * zoom, (height - 2) * zoom
+
+    def border_share(self, picture: np.ndarray) -> float:
+        """How much of the outline is the picture's border."""
+        points = self.contours[0][:, 0] + [self.left, self.top]
+        return float(((points == 0) | (points + 1 == picture.shape[1::-1])).any(1).mean())
 
     def inside(self, picture: np.ndarray) -> np.ndarray:
         left, top, width, height = self.box()
@@ -81,7 +88,7 @@ def part_at_necks(region: Region, least_radius_px: float) -> list[Region]:
     if deepest < least_radius_px:
         return []
     solid = np.zeros_like(region.mask)
-    cv2.drawContours(solid, region.contours(), 0, 255, cv2.FILLED)
+    cv2.drawContours(solid, region.contours, 0, 255, cv2.FILLED)
     depth = thickness_px(solid) if cv2.countNonZero(solid) < 1.3 * cv2.countNonZero(region.mask) else depth
     for neck in (NECK * deepest / 2, NECK * deepest):
         count, labels = cv2.connectedComponents(cv2.compare(depth, neck, cv2.CMP_GT))
@@ -105,7 +112,7 @@ def may_be_several(contour: np.ndarray) -> bool:
     """Whether an outline has a waist between two deep bays, as two pieces that lie against each other do."""
     hull = cv2.convexHull(contour)
     area, short = cv2.contourArea(contour), min(cv2.minAreaRect(contour)[1])
-    if area > 15 * short**2 or area > 0.85 * cv2.contourArea(hull):
+    if area > 15 * short**2 or area > 0.92 * cv2.contourArea(hull):
         return False
     solid = np.zeros((contour[..., 1].max() + 2, contour[..., 0].max() + 2), np.uint8)
     depth = thickness_px(cv2.drawContours(solid, [contour], 0, 255, cv2.FILLED))

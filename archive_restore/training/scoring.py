@@ -66,7 +66,7 @@ def read_placements(path: Path) -> list[Placement]:
             return [
                 Placement(
                     row.get("fragment", ""),
-                    row["file"],
+                    row["file"].removeprefix("./"),
                     complex(float(row["x"]), float(row["y"])),
                     row.get("cluster", row["assembly"]),
                     row["assembly"],
