@@ -55,10 +55,11 @@ class Rounds:
             )
             self._assemble(brief, plan, digest(found, self.recipe.name, brief.sure_only, state.placed), number)
             self.changed_in[state.sizes != sizes] = number
-            waiting = np.isin(state.owners, state.owners[plan.unmet]) & (
-                number - np.maximum(self.changed_in, first) <= PATIENCE
+            # Only at the ends of a new seam can the evidence for other seams have changed.
+            active = (active & brief.sure_only) | (
+                (state.sizes != sizes) & (state.placed["free"][:, level.number] != front.free)
             )
-            active = (self.changed_in == number) | waiting | (active & brief.sure_only)
+            active[plan.unmet] |= number - np.maximum(self.changed_in[plan.unmet], first) <= PATIENCE
 
     def _assemble(self, brief: Brief, plan: Plan, basis: str, number: int) -> None:
         archive, state, keys = self.archive, self.state, [f"work/{digest(basis, members)}" for members in plan.units]

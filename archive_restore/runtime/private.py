@@ -8,6 +8,7 @@ import secrets
 import signal
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ from unittest import mock
 import psutil
 import ray
 from ray._private import ray_constants
+from ray._private.node import Node
 
 OBJECT_STORE_BYTES = 2**30
 _TOKEN = secrets.token_hex(32)  # Ray reads its token once in a process's life
@@ -45,11 +47,17 @@ def _stop(home: Path) -> None:
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():  # a second Ctrl-C must not cut this short
             stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
-        ray.shutdown()
+        with mock.patch.object(Node, "kill_all_processes"):  # it waits a second for daemons that have nothing to save
+            ray.shutdown()
         for process in ours:
             with suppress(psutil.Error):
                 process.kill()
-        psutil.wait_procs(ours, timeout=0.2)
+        deadline = time.monotonic() + 10
+        for process in ours:
+            with suppress(psutil.Error):
+                while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                    time.sleep(0.005)
+                process.wait(0)
 
 
 @contextmanager

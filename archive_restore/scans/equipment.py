@@ -36,9 +36,9 @@ def _box(contour: np.ndarray) -> tuple[float, float, np.ndarray]:
     return short, long, np.sort(runs / lengths)
 
 
-def _shows_every_hue(colours: np.ndarray) -> bool:
-    hues = cv2.cvtColor(colours[None], cv2.COLOR_RGB2HSV)[0, np.ptp(colours, axis=1) > 70, 0]
-    return (np.bincount(hues // 23) > 0.012 * len(colours)).sum() >= 5
+def _hue_count(colours: np.ndarray) -> int:
+    hues = cv2.cvtColor(colours[None], cv2.COLOR_RGB2HSV)[0, np.ptp(colours, axis=1) > 60, 0]
+    return int((np.bincount(hues // 23) > 0.012 * len(colours)).sum())
 
 
 def look_at(picture: np.ndarray, mask: np.ndarray, contour: np.ndarray, plate_px: int) -> Look:
@@ -53,7 +53,9 @@ def look_at(picture: np.ndarray, mask: np.ndarray, contour: np.ndarray, plate_px
         plain = (np.abs(colours - usual).max(1) < 20).mean()
         strip = long > max(RULER_ELONGATION[1] * short, 0.9 * plate_px**0.5)
         card = straight[0] > 0.6 and straight.mean() > 0.82 and area < LABEL_SHARE * plate_px and not strip
-        if (flat > 0.2 and _shows_every_hue(colours)) or (card and flat > 0.7 and plain < 0.45):
+        if (flat > 0.2 and _hue_count(colours) >= (4 if straight[0] > 0.9 else 5)) or (
+            card and flat > 0.7 and plain < 0.45
+        ):
             kind = "colour chart"
         elif straight[0] > 0.4 and straight.mean() > 0.72 and long > RULER_ELONGATION[0] * short and not strip:
             kind = "ruler"

@@ -57,7 +57,7 @@ def top_candidates(askers: np.ndarray, hits: Hits, owners: np.ndarray, settings:
 def few_sleepers(candidates: np.ndarray, owners: np.ndarray, active: np.ndarray) -> np.ndarray:
     """Lets an assembly wake only its few likeliest partners among those at rest, so that a round costs in
     proportion to what is new and not to the whole archive."""
-    sleeping = np.flatnonzero(~active[candidates["b"]])
+    sleeping = np.flatnonzero(np.bincount(owners, active)[owners[candidates["b"]]] == 0)
     asked = candidates[sleeping]
     pairs, which = np.unique(owners[asked["a"]] << 32 | owners[asked["b"]], return_inverse=True)
     votes = np.bincount(which, asked["votes"], len(pairs))
