@@ -19,9 +19,9 @@ from archive_restore.runtime.private import offline_environment
 scans, work = sys.argv[1], Path(sys.argv[2])
 programs = Path(sys.executable).parent
 with tempfile.TemporaryDirectory(dir="/tmp") as home:
-    os.environ |= offline_environment(Path(home))
+    os.environ |= offline_environment(Path(home)) | {"RAY_TMPDIR": home}
     quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500, "health_check_failure_threshold": 6}
-    head = {"num_cpus": 0, "include_dashboard": True, "temp_dir": home, "_system_config": quick}
+    head = {"num_cpus": 0, "include_dashboard": True, "_system_config": quick}
     cluster = Cluster(initialize_head=True, head_node_args=head)
     try:
         nodes = [cluster.add_node(num_cpus=1, num_gpus=1, object_store_memory=2**27) for _ in range(2)]

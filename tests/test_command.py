@@ -21,7 +21,10 @@ ROOT = Path(__file__).parents[1]
 
 
 def survivors(mark):
-    """The processes that came from a command which was started with this mark in its environment."""
+    """The processes that came from a command which was started with this mark in its environment.
+
+    Without SPT_NOENV, Ray writes each worker's title over its environment.
+    """
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
@@ -34,7 +37,10 @@ def test_a_private_run_binds_and_contacts_only_loopback_and_one_worker_gives_the
     tracer = [need("strace"), "-f", "-qq", "--seccomp-bpf", "-e", "trace=bind,connect,sendto,sendmmsg", "-o", trace]
     arguments = ["restore", restored / "scans", "--archive", tmp_path / "a", "--out", tmp_path / "o", "--workers", "1"]
     done = subprocess.run(
-        isolated([*tracer, COMMAND, *arguments]), capture_output=True, text=True, env=os.environ | {"TEST_MARK": mark}
+        isolated([*tracer, COMMAND, *arguments]),
+        capture_output=True,
+        text=True,
+        env=os.environ | {"TEST_MARK": mark, "SPT_NOENV": "1"},
     )
     assert done.returncode == 0, done.stderr
     assert "36 fragments: 3 assemblies (3 new)" in done.stdout
@@ -53,7 +59,7 @@ def test_ctrl_c_leaves_no_process_behind(heap, tmp_path, moment):
         uuid.uuid4().hex,
         [COMMAND, "restore", heap / "scans", "--archive", tmp_path / "a", "--out", tmp_path / "o"],
     )
-    environment = os.environ | {"TEST_MARK": mark}
+    environment = os.environ | {"TEST_MARK": mark, "SPT_NOENV": "1"}
     with subprocess.Popen(arguments, env=environment, stderr=subprocess.PIPE, text=True, start_new_session=True) as run:
         while run.poll() is None and not ((tmp_path / "a" / moment).exists() and len(survivors(mark)) > 3):
             time.sleep(0.05)

@@ -168,7 +168,7 @@ def test_a_picture_past_the_limit_is_refused_from_its_header():
     data = bytearray(pillow(RGB, "PNG"))
     data[16:24] = struct.pack(">II", 60_000, 60_000)
     data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
-    with pytest.raises(ScanError, match="60000 x 60000 px is over the limit of 1,000 megapixels"):
+    with pytest.raises(ScanError, match="60000 x 60000 px is over the limit of 600 megapixels"):
         decode(bytes(data))
 
 

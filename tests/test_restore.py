@@ -85,6 +85,21 @@ def test_a_folder_with_no_scans_is_refused_and_nothing_is_made(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["scans"]
 
 
+def test_a_folder_with_nothing_usable_still_gets_its_tables(tmp_path):
+    save(tmp_path / "scans/empty plate.png", np.full((300, 300, 3), 90, np.uint8))
+    (tmp_path / "scans/bad.png").write_bytes(b"?")
+    done = restore(tmp_path, pictures=True).exported
+    assert (done.fragments, done.rejected, done.set_aside, table(tmp_path / "out/placements.csv")) == (0, 1, 1, [])
+    assert api.status(tmp_path / "archive").up_to_date
+
+
+def test_a_picture_and_its_mirror_image_are_not_joined_along_their_borders(tmp_path):
+    save(tmp_path / "offset.png", pixels(PHOTOS[3])[::-1])
+    api.simulate([PHOTOS[3], tmp_path / "offset.png"], tmp_path)
+    assert restore(tmp_path).exported.assemblies == 2
+    assert f1(tmp_path) == 1
+
+
 def test_one_fragment_and_then_strangers_each_stay_alone(heap, tmp_path):
     (tmp_path / "scans").mkdir()
     for count, files in enumerate(files_by_source(heap).values(), 1):

@@ -20,7 +20,7 @@ Judge = Callable[[Outlines, Seams, np.ndarray], np.ndarray]
 JOIN = np.dtype([("a", "i8"), ("b", "i8"), ("probability", "f4"), ("used", "?")])
 SHORTEST_JOIN_NODES = 3
 LEAST_REPORTED = 0.01
-_RIVALRY = [COLUMN["rival_share"], COLUMN["best_rival_share"], COLUMN["lead"]]
+_CONTEXT = [COLUMN["rival_share"], COLUMN["best_rival_share"], COLUMN["lead"], COLUMN["lone_share"]]
 
 
 class _Fit(NamedTuple):
@@ -87,9 +87,11 @@ class Assembler:
         self.seams = Seams(*(np.concatenate([old, new], dtype=old.dtype) for old, new in parts))
         self.probabilities = np.r_[self.probabilities[~stale], np.zeros(len(fresh.seeds))]
         if len(self.probabilities):
-            rivals = rivalry(self.seams, len(self.layout.free))
-            rows = np.flatnonzero(~(np.abs(rivals[:, 0] - self.seams.features[:, _RIVALRY[0]]) < 0.1))
-            self.seams.features[rows[:, None], _RIVALRY] = rivals[rows]
+            # Where most fragments have found no partner, a fair match is more likely to be a stranger.
+            context = np.insert(rivalry(self.seams, len(self.layout.free)), 3, np.mean(self._sizes() == 1), axis=1)
+            drift = np.abs(context - self.seams.features[:, _CONTEXT])[:, [0, 3]].max(1)
+            rows = np.flatnonzero(~(drift < 0.1))
+            self.seams.features[rows[:, None], _CONTEXT] = context[rows]
             if len(rows):
                 self.probabilities[rows] = self.judge(self.outlines, self.seams, rows)
 

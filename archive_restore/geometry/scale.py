@@ -14,6 +14,7 @@ TYPICAL_SIDE_PX = 92  # a side is the root of a fragment's area
 NATIVE_SIDES_PX = (55, 125)  # resampling costs more than it gains within this range
 HOME_SIDES_PX = (32, 400)  # a fragment outside this range calls for another scale
 LARGEST_SIDE_PX = 4500
+CHEAP_SIDES_PX = 200_000  # in all; a few seconds' work
 LEVEL_STEPS = 4.0 ** np.arange(-2, 3)  # each level's zoom over the main one, coarsest first
 MAIN_LEVEL = 2
 MAX_ZOOM = 2.0
@@ -52,6 +53,12 @@ def home_levels(sides_px: np.ndarray, zoom: float, finest_scale: float) -> np.nd
 
 
 def described_at(level: int, homes: np.ndarray, sides_px: np.ndarray, zoom: float) -> np.ndarray:
-    """Which fragments take part at a level: those at home there, and any others that are of a workable size."""
+    """Which fragments take part at a level: those at home there, and any others that are of a workable size.
+
+    A few crumbs must not multiply the cost of a large archive, so huge partners take part only while that is cheap.
+    """
     sides = sides_px * zoom * LEVEL_STEPS[level]
-    return (sides <= LARGEST_SIDE_PX) & ((homes == level) | (sides >= HOME_SIDES_PX[0]))
+    affordable = sides[sides <= LARGEST_SIDE_PX].sum() <= max(CHEAP_SIDES_PX, 2 * TYPICAL_SIDE_PX * len(sides))
+    return (sides <= LARGEST_SIDE_PX) & (
+        (homes == level) | ((sides >= HOME_SIDES_PX[0]) & (affordable | (sides <= 2 * HOME_SIDES_PX[1])))
+    )

@@ -19,12 +19,14 @@ SEAM_FEATURES = {
     "gap_share": -1, "gap_nodes": 0, "shallow_overlap": -1, "deep_overlap": -1, "deepest_px": -1,
     "bend": 0, "wiggle": 0, "straight_share": 0, "shape_agreement": 1, "sharpness": 0, "slip_px": -1,
     "slid_similarity": 0, "self_similarity": 0, "edge_colour_step": 0, "inner_colour_step": -1, "colour_bias": -1,
-    "colour_agreement": 1, "colour_contrast": 0, "pairs": 0, "other_pairs_score": 1, "worst_pair_score": 1,
+    "colour_agreement": 1, "colour_contrast": 0, "reflection": -1,
+    "pairs": 0, "other_pairs_score": 1, "worst_pair_score": 1,
     "similarity_over_usual": 1, "misfit_over_usual": -1, "outline_share": 0,
 }  # fmt: skip
 CONTEXT_FEATURES = {
     "smaller_size": 0, "larger_size": 0, "rival_share": -1, "best_rival_share": -1, "lead": 1, "network": 1,
-    "votes": 1, "votes_per_node": 1, "back_score": 1, "back_similarity": 1, "back_colour_agreement": 1,
+    "lone_share": -1, "votes": 1, "votes_per_node": 1,
+    "back_score": 1, "back_similarity": 1, "back_colour_agreement": 1,
 }  # fmt: skip
 FEATURES = SEAM_FEATURES | CONTEXT_FEATURES
 COLUMN = {name: column for column, name in enumerate(FEATURES)}
@@ -48,6 +50,7 @@ def _shape_and_colour(outlines: Outlines, pairs: np.ndarray, contacts: np.ndarra
     starts, points, colours = outlines.starts, outlines.points, outlines.colours
     count, normal = 1e-9, 0j
     wiggle = straight = shape = slid = itself = edge = inner = agreement = contrast = red = green = blue = 0.0
+    slope_a = slope_b = slopes_alike = slopes = 0.0
     for contact in contacts:
         if not contact.seam:
             continue
@@ -76,6 +79,12 @@ def _shape_and_colour(outlines: Outlines, pairs: np.ndarray, contacts: np.ndarra
             )
             rise_a, rise_b = rise_a / np.sqrt(abs(rise_a) + 4), rise_b / np.sqrt(abs(rise_b) + 4)
             agreement, contrast = agreement + rise_a * rise_b, contrast + (rise_a**2 + rise_b**2) / 2
+        # A picture that goes on across the seam slopes the same way on both sides. Two mirror images, such as a print
+        # and its offset, match as well along their borders, but slope towards the seam alike.
+        rise_a, rise_b = float(colours[i, 1]) - float(colours[i, 4]), float(colours[j, 1]) - float(colours[j, 4])
+        rise_a, rise_b = rise_a / np.sqrt(abs(rise_a) + 4), rise_b / np.sqrt(abs(rise_b) + 4)
+        slope_a, slope_b = slope_a + rise_a, slope_b + rise_b
+        slopes_alike, slopes = slopes_alike + rise_a * rise_b, slopes + (rise_a**2 + rise_b**2) / 2
         red += min(max(float(colours[i, 3]) - float(colours[j, 3]), -30.0), 30.0)
         green += min(max(float(colours[i, 4]) - float(colours[j, 4]), -30.0), 30.0)
         blue += min(max(float(colours[i, 5]) - float(colours[j, 5]), -30.0), 30.0)
@@ -83,6 +92,7 @@ def _shape_and_colour(outlines: Outlines, pairs: np.ndarray, contacts: np.ndarra
         1 - abs(normal) / count, wiggle / count, straight / count, shape / (wiggle + 1e-3), slid / count,
         itself / count, edge / count, inner / count, (abs(red) + abs(green) + abs(blue)) / count,
         agreement / (contrast + 1), contrast / count,
+        (slopes_alike - slope_a * slope_b / count) / (slopes - (slope_a**2 + slope_b**2) / (2 * count) + 0.5),
     )  # fmt: skip
 
 
@@ -119,7 +129,7 @@ def measure_seam(
                 usual_misfit += layout.seam_quality[f, 2]
                 share = max(share, lengths[pair] / (outlines.starts[f + 1] - outlines.starts[f]))
     shallow, deep, deepest = overlap(contacts, reverse)
-    bend, wiggle, straight, shape, slid, itself, edge, inner, bias, agreement, contrast = _shape_and_colour(
+    bend, wiggle, straight, shape, slid, itself, edge, inner, bias, agreement, contrast, reflection = _shape_and_colour(
         outlines, pairs, contacts
     )
     return [
@@ -128,7 +138,7 @@ def measure_seam(
         gaps / (n + gaps), gaps, shallow / n, deep, deepest,
         bend, wiggle, straight, shape, sharpness / n, abs(slip) / (sharpness + 0.1),
         slid, itself, edge, inner, bias,
-        agreement, contrast, touching, score - best, min(worst, 1.0),
+        agreement, contrast, reflection, touching, score - best, min(worst, 1.0),
         alike / n - usual_alike / closed if closed else np.nan,
         misfit / n - usual_misfit / closed if closed else np.nan,
         share,

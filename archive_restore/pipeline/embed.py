@@ -47,14 +47,11 @@ class _Describer:
 
 def embed(inventory: Inventory, workers: Workers, recipe: Recipe) -> None:
     archive = inventory.archive
-    wanted = {
-        key: work
+    missing = {
+        key: (archive.segments, scans, zooms)
         for level in recipe.levels
-        for key, *work in zip(level.keys, inventory.segments, level.zooms, strict=True)
+        for key, scans, zooms in zip(level.keys, inventory.segments, level.zooms, strict=True)
+        if key not in archive.entries
     }
-    if missing := [key for key in wanted if key not in archive.entries]:
-        with workers.ray.pool(len(missing), _Describer, recipe.weights) as submit:
-            for key, segment in workers.results(
-                "Describing edges", missing, lambda key: submit(archive.segments, *wanted[key])
-            ):
-                archive.commit({key: Entry(segment)})
+    for key, segment in workers.pooled("Describing edges", missing, _Describer, recipe.weights):
+        archive.commit({key: Entry(segment)})

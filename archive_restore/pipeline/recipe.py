@@ -59,10 +59,10 @@ def last_facts(archive: Archive) -> dict[str, Any]:
 
 
 def last_choices(archive: Archive) -> tuple[Settings, Weights]:
+    """The last run's settings and weights; the shipped weights, if its own are not on this machine."""
     facts = last_facts(archive)
-    return overridden(Settings(), facts.get("settings", {})), read_weights(
-        facts.get("weights") and Path(facts["weights"])
-    )
+    folder = Path(facts.get("weights") or SHIPPED)
+    return overridden(Settings(), facts.get("settings", {})), read_weights(folder if folder.is_dir() else None)
 
 
 def choose_recipe(inventory: Inventory, settings: Settings, weights: Weights) -> Recipe:

@@ -34,12 +34,10 @@ class Rounds:
 
     def play(self, level: Level, shelf: Shelf, index: Index, described: np.ndarray) -> None:
         """The first round accepts only sure joins, since a task sees only some of the rivals."""
-        state, settings, active, first = (
-            self.state,
-            self.recipe.settings,
-            self.changed_in > 0,
-            len(self.joins),
-        )
+        state, settings, first = self.state, self.recipe.settings, len(self.joins)
+        active = (self.changed_in > 0) & level.leads
+        if (self.changed_in[described & ~level.leads] > 0).any():  # a new large piece may be what a small one waits for
+            active |= level.leads & (state.sizes == 1)
         for number in range(first, first + MAX_ROUNDS):
             front = Front(state.owners, state.placed["free"][:, level.number] * described, active, level.leads)
             found = search(

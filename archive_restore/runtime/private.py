@@ -6,6 +6,8 @@ import logging
 import os
 import secrets
 import signal
+import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -37,16 +39,21 @@ def offline_environment(home: Path) -> dict[str, str]:
     }
 
 
-def _stop(home: Path) -> None:
-    """Ends Ray. Its processes are those below this one that carry the private home in their command or environment."""
+def _processes(home: Path) -> list[psutil.Process]:
+    """This Ray's: those below this process that carry the private home in their command or environment, and theirs."""
     ours = []
-    for child in psutil.Process().children(recursive=True):
+    for child in psutil.Process().children():
         with suppress(psutil.Error):
             if child.environ().get("HOME") == str(home) or str(home) in " ".join(child.cmdline()):
                 ours += [child, *child.children(recursive=True)]
+    return ours
+
+
+def _stop(home: Path) -> None:
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():  # a second Ctrl-C must not cut this short
             stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
+        ours = _processes(home)
         with mock.patch.object(Node, "kill_all_processes"):  # it waits a second for daemons that have nothing to save
             ray.shutdown()
         for process in ours:
@@ -65,7 +72,7 @@ def private_ray(cpus: int | None, worker_environment: dict[str, str]) -> Iterato
     # Ray's socket paths may not pass 107 bytes, which a long TMPDIR would break.
     short = None if len(tempfile.gettempdir()) < 24 else "/tmp"
     with tempfile.TemporaryDirectory(prefix="restore-", dir=short, ignore_cleanup_errors=True) as folder:
-        home, real_home = Path(folder), str(Path.home())
+        home, real_home, watch = Path(folder), str(Path.home()), None
         try:
             with (
                 mock.patch.dict(os.environ, offline_environment(home)),
@@ -82,6 +89,11 @@ def private_ray(cpus: int | None, worker_environment: dict[str, str]) -> Iterato
                     _temp_dir=folder,
                     _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False},
                 )
+            watchdog = [sys.executable, "-P", Path(__file__).with_name("watchdog.py"), folder]
+            pids = [str(process.pid) for process in _processes(home)]
+            watch = subprocess.Popen([*watchdog, *pids], stdin=subprocess.PIPE, start_new_session=True)
             yield
         finally:
             _stop(home)
+            if watch:
+                watch.communicate()

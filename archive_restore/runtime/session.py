@@ -13,8 +13,8 @@ from ray.exceptions import RayError, RayTaskError
 
 from archive_restore.errors import RestoreError, WorkerError
 from archive_restore.runtime.private import private_ray
+from archive_restore.runtime.workers import RETRIES
 
-RETRIES = 4  # for a task whose worker or node dies
 # One thread a worker: the cores are shared out by task, and sums come out the same on any machine size.
 _WORKER_ENVIRONMENT = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VIPS_CONCURRENCY", "OPENCV_FOR_THREADS_NUM"), "1"
@@ -26,20 +26,18 @@ def _call(function: Callable[..., Any], *args: Any) -> Any:
 
 
 class _Holder:
-    """An actor that builds one callable, for the device that Ray gave it, and keeps it.
-
-    It is told how with each call, so that one restarted on another node needs nothing from before.
-    """
+    """An actor that builds one callable, for the device that Ray gave it, and keeps it."""
 
     held: Callable[..., Any] | None = None
 
     def call(self, plan: tuple[Any, ...], *args: Any) -> Any:
+        """Built here and not in `__init__`, so that an error in building reaches the driver as itself."""
         self.held = self.held or plan[0](bool(ray.get_gpu_ids()), *plan[1:])
         return self.held(*args)
 
 
 _task = ray.remote(_call)
-_actor: Any = ray.remote(max_restarts=RETRIES, max_task_retries=RETRIES)(_Holder)
+_actor: Any = ray.remote(_Holder)
 
 
 @contextmanager
@@ -94,8 +92,8 @@ class Session:
     def pool(self, most: int, build: Callable[..., Callable[..., Any]], *args: Any) -> Iterator[Callable[..., Any]]:
         """Actors that each hold `build(has_gpu, *args)`: one a GPU, or one a core. Yields a way to submit to them."""
         gpus = int(ray.cluster_resources().get("GPU", 0))
-        # They reserve no core, so those of a lost node can restart on the nodes that are left.
-        options = {"num_cpus": 0, "num_gpus": 0.5 if gpus else 0, "scheduling_strategy": "SPREAD"}
+        # They reserve no core, so that another job's tasks cannot keep one of them waiting.
+        options = {"num_cpus": 0, "num_gpus": min(gpus, 1), "scheduling_strategy": "SPREAD"}
         actors = [_actor.options(**options).remote() for _ in range(min(most, gpus or self.cpus))]
         plan = ray.put((build, *args))
         busy: list[list[Any]] = [[] for _ in actors]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from archive_restore.errors import WorkerError
 from archive_restore.runtime.progress import Progress
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 TASKS_PER_CORE = 2
+RETRIES = 4  # for work whose worker or node dies
 
 
 class Workers(ExitStack):
@@ -47,3 +49,17 @@ class Workers(ExitStack):
 
     def results(self, label: str, items: Sequence[Item], start: Callable[[Item], Any]) -> Iterator[tuple[Item, Any]]:
         return ((item, self.ray.result(future)) for item, future in self.finished(label, items, start))
+
+    def pooled(self, label: str, calls: Mapping[Item, Sequence[Any]], *plan: Any) -> Iterator[tuple[Item, Any]]:
+        """Like `results`, on a pool of actors. If one dies, a new pool goes on with what is left of the cluster."""
+        waiting, failures = dict(calls), 0
+        while waiting:
+            try:
+                with self.ray.pool(len(waiting), *plan) as submit:
+                    for item, result in self.results(label, list(waiting), lambda item: submit(*calls[item])):
+                        del waiting[item]
+                        failures = 0
+                        yield item, result
+            except WorkerError:
+                if (failures := failures + 1) > RETRIES:
+                    raise

@@ -111,7 +111,7 @@ def _dpi(cell: str) -> float:
     number = re.sub(r"\s|[dp]pi$", "", cell.lower()).removeprefix("'")
     if number in ("", "-", "?", "n/a", "na", "unknown"):
         return 0
-    number = re.sub(r"^(\d)[.,'](\d{3})(?!\d)", r"\1\2", number)  # 1,200 and 1.200 can only be thousands
+    number = re.sub(r"^(\d)[.,'](\d{3})(?![\de])", r"\1\2", number)  # 1,200 and 1.200 can only be thousands
     if (
         not re.fullmatch(r"\d+([.,]\d*)?(e\+?\d+)?", number)
         or not DPI_RANGE[0] <= (dpi := float(number.replace(",", "."))) <= DPI_RANGE[1]
@@ -148,7 +148,7 @@ class _Names:
 
     @staticmethod
     def _plain(name: str) -> str:
-        return unicodedata.normalize("NFC", name).casefold().replace("\\", "/")
+        return unicodedata.normalize("NFKC", name).casefold().replace("\\", "/")
 
     def find(self, typed: str) -> list[str]:
         if typed in self.files:

@@ -11,7 +11,7 @@ import pyvips
 
 from archive_restore.errors import ScanError
 
-MAX_PIXELS = 1_000_000_000
+MAX_PIXELS = 600_000_000
 MAX_SIDE_PX = 65_500
 MAX_TIFF_PAGES = 64  # that are looked at for the master
 DEFAULT_DPI = (72, 96)  # what software writes when it does not know

@@ -54,7 +54,7 @@ class _Plate:
 
 
 def _survey(small: np.ndarray, cover: Cover) -> _Plate | None:
-    """The segmenter decides what is in doubt. A wide stretch of the very backing, or of quite another colour, is not."""
+    """The segmenter settles what is in doubt; a wide stretch of bare backing, or of quite another colour, is not."""
     if not (backing := find_backing(soft := cv2.blur(small, (3, 3)))):
         return None
     covered, (departure, foreign) = cover(small, backing.colours), compare_with_backing(soft, backing.colours)

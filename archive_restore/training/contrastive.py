@@ -14,7 +14,7 @@ from archive_restore.models.descriptors import partner_signs
 from archive_restore.models.encoder import Encoder
 from archive_restore.models.patches import cut_patches
 from archive_restore.training.descent import mixed_precision
-from archive_restore.training.examples import Example, draw_example, true_partners
+from archive_restore.training.examples import Example, draw_source, tear_example, true_partners
 from archive_restore.training.simulation.conditions import draw_condition
 
 TEMPERATURE = 0.05
@@ -37,7 +37,8 @@ class ContrastiveLoss:
 
     def _example(self, number: int) -> tuple[Example, np.ndarray]:
         rng = np.random.default_rng([self.seed, 0, number])
-        example = draw_example(rng, self.pictures, draw_condition(rng, "varied"), PIECES_PER_PICTURE)
+        condition = draw_condition(rng, "varied")
+        example = tear_example(rng, draw_source(rng, self.pictures, PIECES_PER_PICTURE), PIECES_PER_PICTURE, condition)
         return example, true_partners(example)
 
     def _batch(self, rng: np.random.Generator, step: int) -> tuple[list[Ribbon], np.ndarray]:

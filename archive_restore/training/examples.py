@@ -11,7 +11,7 @@ from scipy.spatial import cKDTree
 from archive_restore.geometry.curves import as_xy, inward_normals
 from archive_restore.geometry.ribbon import POINTS_PER_NODE, Ribbon, trace_ribbon
 from archive_restore.training.simulation.conditions import Condition
-from archive_restore.training.simulation.pictures import draw_back, draw_picture
+from archive_restore.training.simulation.pictures import draw_picture
 from archive_restore.training.simulation.pieces import tear_picture
 
 PIECE_SIDES_PX = (60, 130)  # the working scale brings the root of a typical fragment's area into this range
@@ -26,18 +26,22 @@ class Example:
     versos: Example | None = None
 
 
-def draw_example(
-    rng: np.random.Generator, pictures: Sequence[np.ndarray], condition: Condition, count: int, two_sided: bool = False
+def draw_source(rng: np.random.Generator, pictures: Sequence[np.ndarray], count: int) -> np.ndarray:
+    """A picture of a size to tear into `count` pieces."""
+    return draw_picture(rng, pictures, count * rng.uniform(*PIECE_SIDES_PX) ** 2)
+
+
+def tear_example(
+    rng: np.random.Generator, picture: np.ndarray, count: int, condition: Condition, back: np.ndarray | None = None
 ) -> Example:
-    picture = draw_picture(rng, pictures, count * rng.uniform(*PIECE_SIDES_PX) ** 2)
-    pieces = tear_picture(rng, picture, count, condition, draw_back(rng, pictures, picture) if two_sided else None)
+    pieces = tear_picture(rng, picture, count, condition, back)
     traced = [[(trace_ribbon(side.rgba, 1.0), side.pose) for side in (piece, piece.verso) if side] for piece in pieces]
     sides = [
         zip(*side, strict=True)
         for side in zip(*(faces for faces in traced if all(ribbon for ribbon, _ in faces)), strict=True)
     ]
     if not sides:  # every piece was lost or too small
-        return draw_example(rng, pictures, condition, count + 1, two_sided)
+        return tear_example(rng, picture, count + 1, condition, back)
     recto, *verso = (Example(list(ribbons), np.array(poses), picture.shape[1]) for ribbons, poses in sides)
     return replace(recto, versos=verso[0]) if verso else recto
 

@@ -19,8 +19,9 @@ from archive_restore.search.index import nearest_lists, search_shard, train_rout
 from archive_restore.search.stretches import free_stretches, pick_queries, pick_stretches
 from archive_restore.search.votes import distinct_pairs, top_candidates
 from archive_restore.settings import AssemblySettings, SearchSettings
-from archive_restore.training.examples import Example, draw_example
-from archive_restore.training.simulation.conditions import draw_condition
+from archive_restore.training.examples import Example, draw_source, tear_example
+from archive_restore.training.simulation.conditions import Condition, draw_condition
+from archive_restore.training.simulation.pictures import draw_back
 
 ROUNDS = 3
 MOST_PICTURES = 29
@@ -56,17 +57,24 @@ def _rescanned(rng: np.random.Generator, example: Example) -> Example:
 
 
 def _draw_sources(rng: np.random.Generator, pictures: Sequence[np.ndarray], two_sided: bool) -> Iterator[Example]:
-    """Pictures in one state of repair. Some heaps come from a few look-alikes, which breed the hardest rivals, and
-    some hold strangers, a piece or two of each picture, which must be left alone."""
-    condition, strangers = draw_condition(rng, "varied"), rng.random() < 0.3
+    """Pictures in one state of repair. Some heaps come from a few look-alikes, which breed the hardest rivals; some
+    hold mirror images; and some hold strangers, a few pieces of each picture, which must be left alone."""
+    condition, strangers, mirrored = draw_condition(rng, "varied"), rng.random() < 0.3, rng.random() < 0.2
     if rng.random() < 0.4:
         pictures = [pictures[i] for i in rng.integers(len(pictures), size=rng.integers(1, 5))]
+
+    def torn(picture: np.ndarray, count: int, condition: Condition) -> Example:
+        return tear_example(rng, picture, count, condition, draw_back(rng, pictures, picture) if two_sided else None)
+
     most = MOST_PICTURES // (1 + two_sided)
     for _ in range(rng.integers(2, most + 1) if not strangers or rng.random() < 0.5 else 0):
-        yield draw_example(rng, pictures, condition, int(rng.integers(4, 41)), two_sided)
-    sparse = replace(condition, damage=replace(condition.damage, lost_share=rng.uniform(0.55, 0.85)))
-    for _ in range(int(np.exp(rng.uniform(1, np.log(8 * most)))) if strangers else 0):
-        yield draw_example(rng, pictures, sparse, int(rng.integers(8, 20)), two_sided)
+        picture = draw_source(rng, pictures, count := int(rng.integers(4, 41)))
+        yield torn(picture, count, condition)
+        if mirrored and rng.random() < 0.25:
+            yield torn(np.ascontiguousarray(picture[::-1]), count, condition)
+    sparse = replace(condition, damage=replace(condition.damage, lost_share=rng.uniform(0.6, 0.9)))
+    for _ in range(int(np.exp(rng.uniform(1, np.log(12 * most)))) if strangers else 0):
+        yield torn(draw_source(rng, pictures, count := int(rng.integers(8, 20))), count, sparse)
 
 
 def draw_heap(rng: np.random.Generator, pictures: Sequence[np.ndarray], encoder: Encoder) -> Heap:
