@@ -35,7 +35,7 @@ with tempfile.TemporaryDirectory(dir="/tmp") as home:
             time.sleep(0.1)
             free = ray._private.state.available_resources_per_node()
             busy = {node: held for node in nodes if (held := 1 - free[node.node_id].get("GPU", 0))}
-        print(f"encoder actors held {sum(busy.values())} GPU")
+        print(f"encoder actors held {sum(busy.values()):g} GPU")
         cluster.remove_node(next(iter(busy)), allow_graceful=False)
         sys.exit(job.wait())
     finally:

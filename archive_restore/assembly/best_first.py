@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from archive_restore.assembly.borders import BORDER_PROBABILITY, between_whole_sheets, may_be_borders
 from archive_restore.assembly.refinement import close_seams, refine_poses
 from archive_restore.geometry.poses import IDENTITY, Pose, compose
 from archive_restore.matching.evidence import COLUMN
@@ -52,11 +53,11 @@ class Assembler:
         rivals = np.isin(self._assembly_pairs(self.seams.seeds), self._assembly_pairs(seeds))
         self._update(rivals, seeds)
 
-    def join(self, thresholds: Sequence[float]) -> None:
-        """Joins until no seam is likely enough. A threshold applies only once none reaches the one before it."""
-        while len(self.probabilities) and (reached := [t for t in thresholds if self.probabilities.max() >= t]):
+    def join(self, sure_only: bool) -> None:
+        """Joins until no seam is likely enough."""
+        while len(rows := self._next_joins(sure_only)):
             sizes = self._sizes()
-            self._merge_all(reached[0])
+            self._merge_all(rows)
             changed = np.flatnonzero(self._sizes() > sizes)
             if self.settings.joint_refinement and len(changed):
                 refine_poses(self.outlines, self.layout, changed)
@@ -95,11 +96,23 @@ class Assembler:
             if len(rows):
                 self.probabilities[rows] = self.judge(self.outlines, self.seams, rows)
 
-    def _merge_all(self, threshold: float) -> None:
-        """Makes the joins that reach `threshold`, best first."""
-        owners, seeds = self.layout.owners, self.seams.seeds
-        sizes, order = self._sizes(), np.lexsort((-seeds["score"], -self.probabilities))
-        for row in order[self.probabilities[order] >= threshold]:
+    def _next_joins(self, sure_only: bool) -> np.ndarray:
+        """The seams that reach the highest threshold that any does. Those that may be borders come after all others."""
+        straight, thresholds = may_be_borders(self.seams), self.settings.thresholds
+        for threshold in thresholds[: 1 if sure_only else None]:
+            if len(rows := np.flatnonzero(~straight & (self.probabilities >= threshold))):
+                return rows
+        if sure_only:
+            return rows
+        borders = straight & between_whole_sheets(self.outlines, self.layout, self.seams)
+        self.probabilities[borders] = np.minimum(self.probabilities[borders], BORDER_PROBABILITY)
+        reached = [threshold for threshold in thresholds if (self.probabilities >= threshold).any()]
+        return np.flatnonzero(self.probabilities >= reached[0]) if reached else rows
+
+    def _merge_all(self, rows: np.ndarray) -> None:
+        """Makes these joins, best first."""
+        owners, seeds, sizes = self.layout.owners, self.seams.seeds, self._sizes()
+        for row in rows[np.lexsort((-seeds["score"][rows], -self.probabilities[rows]))]:
             a, b = int(seeds["a"][row]), int(seeds["b"][row])
             if owners[a] == owners[b] or self._merge(seeds[row], self.probabilities[row]):
                 continue
@@ -176,7 +189,7 @@ def assemble(
     """
     assembler = Assembler(outlines, layout, judge, settings)
     assembler.consider(candidates[candidates["rank"] < settings.leading_candidates])
-    assembler.join(settings.thresholds[:1])
+    assembler.join(sure_only=True)
     assembler.consider(candidates[candidates["rank"] >= settings.leading_candidates])
-    assembler.join(settings.thresholds[:1] if sure_only else settings.thresholds)
+    assembler.join(sure_only)
     return assembler.joins()

@@ -67,7 +67,8 @@ def status_of(archive: Archive) -> Status:
         scans=len(inventory.usable),
         rejected=sum(bool(scan.reason) and not scan.withdrawn for scan in inventory.scans.values()),
         withdrawn=sum(scan.withdrawn and not scan.reason for scan in inventory.scans.values()),
-        fragments=len(ids),
+        fragments=len(ids)
+        - int((np.isin(placed["id"], ids) & np.isin(placed["twin"], ids) & (placed["twin"] > placed["id"])).sum()),
         assemblies=int((sizes > 1).sum()),
         lone=int((sizes == 1).sum()),
         joins=archive.entries[JOINS].facts["used"] if facts else 0,
