@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from archive_restore.models.precision import mixed_precision
 from archive_restore.models.weights import SEGMENTER, Weights
 from archive_restore.settings import NetworkSettings
 
@@ -38,15 +39,12 @@ class Segmenter(nn.Module):
 
     def forward(self, pixels: Tensor, backing: Tensor) -> Tensor:
         """Both (batch, height, width, 3), with sides that are multiples of `STRIDE`. Returns a logit for each pixel."""
-        opponents = _OPPONENTS.to(pixels.device)
+        x = pixels.new_empty(*pixels.shape[:3], 5)
         with torch.autocast(pixels.device.type, enabled=False):
-            departure = (pixels - backing) @ opponents
-            x = [
-                departure.sign() * (departure.abs() / 3 + 1).log(),
-                departure[..., :1] / 40,
-                backing[..., 1:2] / 100 - 1.3,
-            ]
-        features, skips = torch.cat(x, -1).permute(0, 3, 1, 2), []
+            departure = (pixels - backing) @ _OPPONENTS.to(pixels.device)
+        x[..., :3] = departure.abs().div_(3).add_(1).log_().copysign_(departure)
+        x[..., 3], x[..., 4] = departure[..., 0] / 40, backing[..., 1] / 100 - 1.3
+        features, skips = x.permute(0, 3, 1, 2), []
         for layer in self.down:
             skips.append(features := layer(features))
         for narrow, up, skip in zip(self.narrow[::-1], self.up[::-1], skips[-2::-1], strict=True):
@@ -62,12 +60,9 @@ class Segmenter(nn.Module):
                 y, x = max(top - TILE_MARGIN_PX, 0), max(left - TILE_MARGIN_PX, 0)
                 box = np.s_[y : top + TILE_PX + TILE_MARGIN_PX, x : left + TILE_PX + TILE_MARGIN_PX]
                 margins = [(0, -side % STRIDE) for side in cover[box].shape]
-                logits = self(
-                    *(
-                        torch.from_numpy(np.pad(a[box], [*margins, (0, 0)], "edge"))[None].float()
-                        for a in (pixels, backing)
-                    )
-                )
+                padded = (np.pad(picture[box], [*margins, (0, 0)], "edge") for picture in (pixels, backing))
+                with mixed_precision(torch.device("cpu")):
+                    logits = self(*(torch.from_numpy(picture)[None].float() for picture in padded))
                 tile = cover[top : top + TILE_PX, left : left + TILE_PX]
                 tile[:] = (
                     logits[0, top - y :, left - x :][: tile.shape[0], : tile.shape[1]].sigmoid() * 255 + 0.5

@@ -19,6 +19,8 @@ from archive_restore.runtime.workers import RETRIES
 _WORKER_ENVIRONMENT = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VIPS_CONCURRENCY", "OPENCV_FOR_THREADS_NUM"), "1"
 )
+# Or glibc hands each array of a few megabytes back to the kernel, and the next one is faulted in afresh.
+_WORKER_ENVIRONMENT |= {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20)}
 
 
 def _call(function: Callable[..., Any], *args: Any) -> Any:

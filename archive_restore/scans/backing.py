@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
 from numba import njit
 
-SAMPLES_ACROSS = 110
+SAMPLES_ACROSS = 80
 LEAST_BORDER_SHARE = 0.15
 FOREIGN = 24  # levels
 DEGREE = 4  # of the polynomial that follows the shading
@@ -27,9 +28,10 @@ def _departures(colours: np.ndarray, backing: np.ndarray) -> tuple[np.ndarray, n
     """How much brighter than the backing, and how far from being the same backing in more or less light."""
     brighter = (colours - backing) @ _LUMA
     hue = colours - backing - brighter[..., None] * (backing + 8) / (backing @ _LUMA + 8)[..., None]
-    return brighter, np.sqrt((hue**2).mean(-1))
+    return brighter, np.sqrt(hue**2 @ np.full(3, 1 / 3, np.float32))
 
 
+@lru_cache(maxsize=8)
 def _terms(height: int, width: int, degree: int) -> np.ndarray:
     y, x = np.meshgrid(*(np.linspace(-1, 1, side, dtype=np.float32) for side in (height, width)), indexing="ij")
     return np.stack([x**i * y**j for i in range(degree + 1) for j in range(degree + 1 - i)], -1).reshape(

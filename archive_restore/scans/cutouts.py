@@ -108,10 +108,11 @@ def id_of(pixels: np.ndarray, cutout: Cutout) -> int:
 def measure(cutout: Cutout) -> tuple[complex, float, np.ndarray]:
     """Its centroid, area and convex hull, in its own pixels."""
     solid = cv2.compare(cutout.alpha, 127, cv2.CMP_GT)
-    moments = cv2.moments(solid, binaryImage=True)
+    columns, rows = (cv2.reduce(solid, axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel() / 255 for axis in (0, 1))
     corners = np.concatenate(cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
     hull = cv2.approxPolyDP(cv2.convexHull(corners), 0.7, True)[:, 0] @ np.array([1, 1j], np.complex64)
-    return complex(moments["m10"], moments["m01"]) / moments["m00"], moments["m00"], hull.astype(np.complex64)
+    centre = complex(columns @ np.arange(len(columns)), rows @ np.arange(len(rows))) / rows.sum()
+    return centre, rows.sum(), hull.astype(np.complex64)
 
 
 def cut_out(pixels: np.ndarray, cutout: Cutout) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import cv2
@@ -16,7 +15,7 @@ from archive_restore.scans.equipment import look_at, name_equipment
 from archive_restore.scans.findings import Cover, Cutout, Findings, Note, check_count
 from archive_restore.scans.regions import Region, components, disc, fill_false_holes, may_be_several, part_at_necks
 
-SMALL_PIXELS = 1_300_000
+SMALL_PIXELS = 1_000_000
 MAX_SHRINK = 6
 LEAST_RADIUS_PX = 4.5  # of the largest disc inside a piece, on the small copy; anything thinner is dust or writing
 FRINGE_PX = 1.0
@@ -26,9 +25,8 @@ STRIP_ASPECT = 8  # a scan this narrow has no room for a backing
 
 
 def small_copy(pixels: np.ndarray) -> tuple[np.ndarray, int]:
-    shrink = min(
-        math.ceil(math.sqrt(pixels.shape[0] * pixels.shape[1] / SMALL_PIXELS)), MAX_SHRINK, min(pixels.shape[:2])
-    )
+    shrink = round((pixels.shape[0] * pixels.shape[1] / SMALL_PIXELS) ** 0.55)
+    shrink = max(min(shrink, MAX_SHRINK, *pixels.shape[:2]), 1)
     height, width = (side // shrink for side in pixels.shape[:2])
     whole = pixels[: height * shrink, : width * shrink]
     if shrink > 3:  # averaging a quarter of the pixels is as good, and three times as fast

@@ -13,7 +13,7 @@ from archive_restore.geometry.ribbon import Ribbon
 from archive_restore.models.descriptors import partner_signs
 from archive_restore.models.encoder import Encoder
 from archive_restore.models.patches import cut_patches
-from archive_restore.training.descent import mixed_precision
+from archive_restore.models.precision import mixed_precision
 from archive_restore.training.examples import Example, draw_source, tear_example, true_partners
 from archive_restore.training.simulation.conditions import draw_condition
 

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from archive_restore.models.precision import mixed_precision
 from archive_restore.models.segmenter import Segmenter
-from archive_restore.training.descent import mixed_precision
 from archive_restore.training.simulation.scenes import SCENE_PX, draw_scene
 
 CROP_PX = 160

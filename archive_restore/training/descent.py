@@ -1,4 +1,4 @@
-"""The optimisation loop that the networks share: schedule, mixed precision, checkpoints and resuming."""
+"""The optimisation loop that the networks share: schedule, checkpoints and resuming."""
 
 from __future__ import annotations
 
@@ -12,12 +12,6 @@ from torch import Tensor, nn
 CHECKPOINT_SECONDS = 30
 PEAK_RATE = 6e-3
 WARM_UP_STEPS = 50
-
-
-def mixed_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 where the hardware has it. Emulating it would be slower than float32."""
-    native = torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
 
 
 def _optimisers(network: nn.Module) -> list[torch.optim.Optimizer]:

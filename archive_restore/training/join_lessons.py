@@ -17,8 +17,8 @@ from archive_restore.matching.groups import Seams
 from archive_restore.matching.outlines import Outlines
 from archive_restore.models.descriptors import partner_signs
 from archive_restore.models.pair_network import PairNetwork
+from archive_restore.models.precision import mixed_precision
 from archive_restore.models.windows import Windows
-from archive_restore.training.descent import mixed_precision
 from archive_restore.training.heaps import Heap, restore_heap
 
 EASY_SHARE = 0.1  # of the seams that are plainly wrong, only this share is kept, with a weight to match
