@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import csv
 import json
+import os
 import time
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import cv2
@@ -120,6 +122,7 @@ def ingest_speed(bench: Bench) -> None:
         "small-plates", bench.pictures("paintings/*")[:12], SimulationSettings(plates="mixed", seed=SEED)
     )
     rng, plates = np.random.default_rng(SEED), sorted((small / "scans").iterdir())[:20]
+    os.environ["VIPS_CONCURRENCY"] = "1"  # as in the command's workers
     for suffix, count in (("jpg", LARGE_PLATES), ("tif", LARGE_PLATES // 4)):
         if not (scans := bench.work / f"large-{suffix}").exists():
             scans.mkdir()
@@ -133,10 +136,11 @@ def ingest_speed(bench: Bench) -> None:
                     cv2.add(plate, grain[number:][:4899]),
                     [cv2.IMWRITE_JPEG_QUALITY, 92] * (suffix == "jpg"),
                 )
-        began = time.monotonic()
-        with ProcessPoolExecutor() as pool:
+        with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:  # libvips does not survive a fork
+            list(pool.map(_decode, sorted(scans.iterdir())[:4]))  # so that starting the processes is not counted
+            began = time.monotonic()
             list(pool.map(_decode, scans.iterdir()))
-        decoding = time.monotonic() - began
+            decoding = time.monotonic() - began
         cost = measure("ingest", scans, "--archive", bench.fresh("archive"))
         pieces = api.status(bench.work / "archive").fragments
         report(f"{count} {suffix}", pieces=pieces, decoding=decoding, **vars(cost), ratio=cost.seconds / decoding)
