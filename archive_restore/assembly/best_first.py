@@ -114,7 +114,7 @@ class Assembler:
         owners, seeds, sizes = self.layout.owners, self.seams.seeds, self._sizes()
         for row in rows[np.lexsort((-seeds["score"][rows], -self.probabilities[rows]))]:
             a, b = int(seeds["a"][row]), int(seeds["b"][row])
-            if owners[a] == owners[b] or self._merge(seeds[row], self.probabilities[row]):
+            if owners[a] == owners[b] or self._merge(seeds[row], float(self.probabilities[row])):
                 continue
             if len(self._members(a)) + len(self._members(b)) == sizes[a] + sizes[b]:
                 self.probabilities[row] = 0  # nothing has changed that weighing again would see

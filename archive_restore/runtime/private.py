@@ -89,7 +89,7 @@ def private_ray(cpus: int | None, worker_environment: dict[str, str]) -> Iterato
                     _temp_dir=folder,
                     _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False},
                 )
-            watchdog = [sys.executable, "-P", Path(__file__).with_name("watchdog.py"), folder]
+            watchdog = [sys.executable, "-P", str(Path(__file__).with_name("watchdog.py")), folder]
             pids = [str(process.pid) for process in _processes(home)]
             watch = subprocess.Popen([*watchdog, *pids], stdin=subprocess.PIPE, start_new_session=True)
             yield

@@ -74,7 +74,9 @@ def _clear_rulers(plate: _Plate) -> list[tuple[Region, str]]:
     ]
     for region, _ in found:
         for known in (plate.covered, plate.departure):
-            cv2.fillConvexPoly(known, cv2.convexHull(region.contours[0]) + np.int32([region.left, region.top]), 0)
+            cv2.fillConvexPoly(
+                known, cv2.convexHull(region.contours[0]) + np.array([region.left, region.top], np.int32), 0
+            )
     return found
 
 
