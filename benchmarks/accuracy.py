@@ -23,7 +23,6 @@ ABLATIONS = {
     "one pose hypothesis": Settings(assembly=AssemblySettings(hypotheses=1)),
     "top 5": Settings(search=SearchSettings(top_k=5)),
     "clusters of 64": Settings(cluster_fragments=64),
-    "no clustering": Settings(cluster_fragments=10**6),
 }
 
 

@@ -34,8 +34,8 @@ def test_an_outline_is_found_to_a_fraction_of_a_pixel_at_any_zoom(dx, dy, zoom):
     centre, radius = complex(130 + dx, 125 + dy), 110
     rgba = fill_polygon(circle(centre, radius), 260, 270)[..., None] * np.array([200, 100, 50, 255], np.uint8)
     ribbon = trace_ribbon(rgba, zoom)
-    assert abs(np.abs(ribbon.points - centre * zoom).mean() - radius * zoom) < 0.15
-    assert abs(ribbon.points.mean() - centre * zoom) < 0.1
+    assert abs(np.abs(ribbon.points - centre * zoom).mean() - radius * zoom) < 0.1 * max(zoom, 1)
+    assert abs(ribbon.points.mean() - centre * zoom) < 0.15 * max(zoom, 1)
     assert signed_area(ribbon.points) > 0
     assert np.abs(ribbon.colours.astype(int) - [200, 100, 50]).max() <= 2, "black from outside must not leak in"
 

@@ -43,7 +43,9 @@ def enlarged(rgba, zoom):
 def test_plates_on_blue_black_and_white_are_restored_with_no_options(tmp_path):
     api.simulate(PHOTOS[1:4], tmp_path, SimulationSettings(pieces=(12, 12), longest_side_px=420, plates="mixed"))
     done = restore(tmp_path, pictures=True).exported
-    assert (done.fragments, done.set_aside, f1(tmp_path)) == (36, 9, 1)
+    assert (done.assemblies, done.set_aside, f1(tmp_path)) == (3, 9, 1)
+    # The cup's white rim runs right across one piece on the white plate. If that cuts it in two, it must be flagged.
+    assert (done.fragments, done.flagged) in [(36, 0), (37, 2)]
     assert {row["what"] for row in table(tmp_path / "out/set_aside.csv")} == {"ruler", "colour chart", "label"}
     assert len(list((tmp_path / "out/plates").iterdir())) == 3
 

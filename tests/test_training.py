@@ -14,7 +14,7 @@ from archive_restore.settings import NetworkSettings, Settings, SimulationSettin
 from archive_restore.training import descent, train
 
 TINY = TrainingSettings(
-    NetworkSettings(16, 1, 2, 32, 2, 32, 1, 2, 4, 4), encoder_steps=12, heaps=3, pair_steps=3, segmenter_steps=3
+    NetworkSettings(16, 1, 2, 32, 2, 32, 1, 2, 4, 4), encoder_steps=70, heaps=3, pair_steps=3, segmenter_steps=3
 )
 
 
@@ -24,7 +24,7 @@ def test_an_interrupted_training_ends_with_the_weights_of_an_unbroken_one_and_th
     monkeypatch.setattr(descent, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr("archive_restore.training.heaps.MOST_PICTURES", 6)
     api.train(PHOTOS[:2], tmp_path / "unbroken", settings=TINY, device="cpu")
-    steps, stops, loss = [], [7], train.ContrastiveLoss.__call__
+    steps, stops, loss = [], [30], train.ContrastiveLoss.__call__
 
     def interrupted(self, step):
         if step in stops:
@@ -37,7 +37,7 @@ def test_an_interrupted_training_ends_with_the_weights_of_an_unbroken_one_and_th
     with pytest.raises(KeyboardInterrupt):
         api.train(PHOTOS[:2], tmp_path / "resumed", settings=TINY, device="cpu")
     api.train(PHOTOS[:2], tmp_path / "resumed", settings=TINY, device="cpu")
-    assert steps == list(range(12))
+    assert steps == list(range(70))
     assert read_weights(tmp_path / "resumed").files == read_weights(tmp_path / "unbroken").files
     with pytest.raises(SettingsError, match="other pictures"):
         api.train(PHOTOS[2:3], tmp_path / "resumed", settings=TINY)

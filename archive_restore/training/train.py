@@ -56,7 +56,10 @@ class _Run:
                     lessons = record_heap(draw_heap(rng, self.pictures, encoder), cascade, rng, keep_windows)
                     open_folder(self.checkpoints).write({path.name: safetensors.numpy.save(lessons)})
                     advance()
-        return merged([safetensors.numpy.load_file(path) for path in paths])
+        lessons = merged([safetensors.numpy.load_file(path) for path in paths])
+        if ("window_right" if keep_windows else "right") not in lessons:
+            raise SettingsError("the practice heaps gave no seam to learn from: raise encoder_steps or heaps")
+        return lessons
 
 
 def _begin(checkpoints: Path, plan: dict[str, object]) -> None:
