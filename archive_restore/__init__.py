@@ -1,1 +1,1 @@
-"""Sorts scans of mixed torn fragments by source and reassembles the originals."""
+"""Sorts scans of mixed fragments by source and reassembles the originals."""

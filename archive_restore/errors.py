@@ -1,5 +1,7 @@
 """Every error that is the input's or the environment's fault, and so is shown without a traceback."""
 
+import re
+
 
 class RestoreError(Exception):
     """The message names what is wrong and, where there is one, the file."""
@@ -7,6 +9,17 @@ class RestoreError(Exception):
 
 class ScanError(RestoreError):
     """One scan cannot be used. The run sets it aside and goes on."""
+
+
+CAUSES = {  # of rejections, each with words from its messages
+    "limit": "over the limit", "damaged": "damaged or cut short|is empty", "unreadable": "cannot be read",
+    "crash": "crashed|could not be processed", "format": "not a TIFF|not supported", "units": "units|millimetres",
+    "content": "",
+}  # fmt: skip
+
+
+def rejection_cause(reason: str) -> str:
+    return next(cause for cause, words in CAUSES.items() if re.search(words, reason))
 
 
 class ArchiveError(RestoreError):
@@ -34,4 +47,8 @@ class WorkerError(RestoreError):
 
 
 class CatalogueError(RestoreError):
-    """A catalogue cannot be read, or is ambiguous."""
+    """A catalogue or another table cannot be read, or is ambiguous."""
+
+
+class VerdictError(RestoreError):
+    """A verdict names an unknown fragment or contradicts another. Nothing was stored."""

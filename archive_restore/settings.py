@@ -13,6 +13,11 @@ from archive_restore.errors import SettingsError
 
 DamageName = Literal["normal", "hard", "severe", "worn", "varied"]
 Material = Literal["auto", "torn", "strips", "fresco"]
+MaterialName = Literal["torn", "strips", "fresco"]
+MATERIALS: tuple[MaterialName, ...] = ("torn", "strips", "fresco")
+Recommender = Literal["default", "opt-r", "opt-rl", "unc-r", "unc-rl"]
+Format = Literal["tiff", "ora", "iiif", "pdf"]
+Units = Literal["mm", "cm", "m", "in"]
 BackingName = Literal["blue", "black", "white", "mixed"]
 MAX_SIMULATED_PIECES = 20_000
 Section = TypeVar("Section")
@@ -32,6 +37,7 @@ class NetworkSettings:
     decoder_heads: int = 4
     scorer_width: int = 16
     segmenter_width: int = 16
+    relief_layers: int = 2  # of the branch that reads a slab's fracture face
 
     def __post_init__(self) -> None:
         if self.branch_width % self.fusion_heads or self.descriptor_width % self.decoder_heads:
@@ -58,10 +64,17 @@ class SimulationSettings:
     plates: BackingName | None = None  # lay the pieces out on this backing, and not one to a file
     two_sided: bool = False
     seed: int = 0
+    material: MaterialName = "torn"
+    slabs: bool = False  # frescoes as 3D scans
+    foreign_share: float = 0  # of the pieces, which belong to nothing
 
     def __post_init__(self) -> None:
         if not 1 <= self.pieces[0] <= self.pieces[1] <= MAX_SIMULATED_PIECES:
             raise SettingsError(f"the least and most pieces must lie in that order from 1 to {MAX_SIMULATED_PIECES:,}")
+        if (self.slabs and (self.material != "fresco" or self.plates)) or (self.two_sided and self.material != "torn"):
+            raise SettingsError("slabs are frescoes and lie on no plate, and only torn pieces have two sides")
+        if not 0 <= self.foreign_share <= 0.9 or (self.foreign_share and self.material == "strips"):
+            raise SettingsError("the foreign share must lie from 0 to 0.9, and is not for strips")
 
 
 @dataclass(frozen=True)
@@ -84,6 +97,7 @@ class AssemblySettings:
     group_matching: bool = True
     overlap_veto: bool = True
     joint_refinement: bool = True
+    ribbon_matcher: bool = True
 
     def __post_init__(self) -> None:
         if (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import csv
 import json
 import shutil
 import subprocess
@@ -69,6 +70,10 @@ class Bench:
             kill_after=kill_after,
         )
 
+    def table(self, name: str) -> list[dict[str, str]]:
+        with (self.work / "out" / name).open(newline="", encoding="utf-8") as stream:
+            return list(csv.DictReader(stream))
+
     def scores(self, truth: Path, *names: str, archive: Path | None = None) -> dict[str, float]:
         figures = api.evaluate(truth, self.work / "out", archive=archive)
         return {
@@ -98,7 +103,7 @@ def measure(*arguments: object, kill_after: float = 1e9) -> Cost:
 
 
 def report(case: str, **figures: float) -> None:
-    print(json.dumps({"case": case} | {name: round(value, 4) for name, value in figures.items()}), flush=True)
+    print(json.dumps({"case": case} | {name: round(float(value), 4) for name, value in figures.items()}), flush=True)
 
 
 def main(description: str, *cases: Callable[[Bench], None]) -> None:

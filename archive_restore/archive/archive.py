@@ -13,10 +13,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from archive_restore.archive.folders import Folder, open_folder
-from archive_restore.archive.manifests import WHOLE_EVERY, Entry, Manifest, latest_number, read_table, write_manifest
+from archive_restore.archive.folders import Folder, Span, open_folder
+from archive_restore.archive.manifests import (
+    WHOLE_EVERY,
+    Entry,
+    Manifest,
+    latest_number,
+    manifest_name,
+    read_manifests,
+    read_table,
+    write_manifest,
+)
 from archive_restore.archive.segments import Segment, Segments
 from archive_restore.errors import ArchiveError, RestoreError
+from archive_restore.meters import observe
 
 
 def digest(*inputs: object) -> str:
@@ -45,6 +55,16 @@ class Archive:
         self.entries, self.damage = read_table(self.folder, self.number)
         if self.damage and not self._salvage:
             raise self.damage[0]
+
+    @property
+    def committed(self) -> float:
+        """When the last manifest was written; format 1 did not record it."""
+        last = read_manifests(self.folder, self.number, self.number)[0]
+        return last.time if isinstance(last, Manifest) else 0
+
+    def is_behind(self) -> bool:
+        """Whether anyone has committed since the last `refresh`, at the cost of one small read."""
+        return isinstance(self.folder.read([Span(manifest_name(self.number + 1), 0, 1)])[0], bytes)
 
     def under(self, kind: str) -> dict[str, Entry]:
         """The entries whose keys begin `kind/`, oldest first."""
@@ -79,6 +99,7 @@ class Archive:
             if write_manifest(self.folder, manifest):
                 self.number, self.entries, self.damage = number, entries, []
                 return True
+            observe("retries", 1, label="commit")
             self.refresh()
         return False
 

@@ -46,7 +46,7 @@ class Folder(Protocol):
     def write(self, files: Mapping[str, bytes], durable: bool = True) -> None:
         """Each file appears whole or not at all. If `durable`, it survives a power cut once this returns."""
 
-    def upload(self, name: str, stream: IO[bytes]) -> None:
+    def upload(self, name: str, stream: IO[bytes], durable: bool = True) -> None:
         """Writes one file of any size, whole or not at all."""
 
     def create(self, name: str, data: bytes) -> bool:
@@ -96,10 +96,10 @@ class DiskFolder:
         if durable:
             self._sync_folders(files)
 
-    def upload(self, name: str, stream: IO[bytes]) -> None:
+    def upload(self, name: str, stream: IO[bytes], durable: bool = True) -> None:
         with self._draft(name) as (copy, draft):
             shutil.copyfileobj(stream, copy)
-            _finish(copy, durable=True)
+            _finish(copy, durable)
             draft.replace(Path(self.url, name))
 
     def create(self, name: str, data: bytes) -> bool:

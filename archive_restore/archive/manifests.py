@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+import time
 import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from archive_restore.archive.folders import Folder, Span
 from archive_restore.archive.segments import Segment
 from archive_restore.errors import ArchiveError, DamageError
 
-FORMAT = 1
+FORMAT = 2
 WHOLE_EVERY = 64  # so often a manifest holds the whole table, so that opening reads only a few
 
 
@@ -31,6 +32,7 @@ class Manifest:
     whole: bool
     add: Mapping[str, Entry]
     drop: Iterable[str] = ()
+    time: float = field(default_factory=time.time)
 
     def applied_to(self, entries: dict[str, Entry]) -> dict[str, Entry]:
         entries = {} if self.whole else dict(entries)
@@ -43,7 +45,7 @@ def manifest_name(number: int) -> str:
     return f"manifests/{number:012}.json"
 
 
-def _checksum(body: dict[str, Any]) -> str:
+def checksum_of(body: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
 
 
@@ -53,11 +55,12 @@ def write_manifest(folder: Folder, manifest: Manifest) -> bool:
         "format": FORMAT,
         "number": manifest.number,
         "attempt": uuid.uuid4().hex,
+        "time": manifest.time,
         "whole": manifest.whole,
         "add": {key: {"segment": e.segment, "facts": e.facts, "order": e.order} for key, e in manifest.add.items()},
         "drop": sorted(manifest.drop),
     }
-    return folder.create(manifest_name(manifest.number), json.dumps(body | {"checksum": _checksum(body)}).encode())
+    return folder.create(manifest_name(manifest.number), json.dumps(body | {"checksum": checksum_of(body)}).encode())
 
 
 def _parse(url: str, data: bytes | OSError) -> Manifest:
@@ -70,14 +73,14 @@ def _parse(url: str, data: bytes | OSError) -> Manifest:
                 f"{url} is in archive format {body['format']}, which is newer than this release's {FORMAT}: "
                 "upgrade archive-restore to open it"
             )
-        if body.pop("checksum") != _checksum(body):
+        if body.pop("checksum") != checksum_of(body):
             raise ValueError
     except (ValueError, KeyError, TypeError) as error:
         raise DamageError(f"{url} does not match its checksum") from error
     entries = {
         k: Entry(e["segment"] and Segment(*e["segment"]), e["facts"], e["order"]) for k, e in body["add"].items()
     }
-    return Manifest(body["number"], body["whole"], entries, body["drop"])
+    return Manifest(body["number"], body["whole"], entries, body["drop"], body.get("time", 0))
 
 
 def latest_number(folder: Folder) -> int:

@@ -90,7 +90,7 @@ class S3Folder:
         with self._s3() as s3:
             s3.pipe({f"{self.url}/{name}": data for name, data in files.items()}, batch_size=REQUESTS_AT_ONCE)
 
-    def upload(self, name: str, stream: IO[bytes]) -> None:
+    def upload(self, name: str, stream: IO[bytes], durable: bool = True) -> None:
         with self._s3() as s3:
             copy = s3.open(f"{self.url}/{name}", "wb")
             shutil.copyfileobj(stream, copy)

@@ -17,6 +17,7 @@ import numpy as np
 
 from archive_restore.archive.folders import Folder, Span
 from archive_restore.errors import DamageError
+from archive_restore.meters import observe
 
 Column = np.ndarray | Sequence[np.ndarray]  # a sequence is a ragged column
 SEGMENTS_REMEMBERED = 20_000
@@ -81,7 +82,8 @@ class Segments:
     def write(self, columns: Mapping[str, Column]) -> Segment:
         files, name = _zarr_files(columns), f"{self.job}-{uuid.uuid4().hex[:16]}"
         self.folder.write({f"segments/{name}/{path}": data for path, data in files.items()})
-        return Segment(name, _checksum(files["zarr.json"]), sum(map(len, files.values())))
+        observe("store_bytes", size := sum(map(len, files.values())), label="written")
+        return Segment(name, _checksum(files["zarr.json"]), size)
 
     def discard(self, segment: Segment) -> None:
         """Deletes a segment that no manifest lists."""
@@ -120,7 +122,7 @@ class Segments:
             served[-1].append((i, start - spans[-1].start, end - spans[-1].start))
         found = [blanks[segment] for segment, _ in rows]
         for first in range(0, len(spans), 64):  # a span may be mostly gaps, so few are held at once
-            for k, data in enumerate(self.folder.read(spans[first : first + 64]), first):
+            for k, data in enumerate(self._read(spans[first : first + 64]), first):
                 for i, start, end in served[k]:
                     segment, row = rows[i]
                     if (
@@ -144,9 +146,14 @@ class Segments:
             _headers[segment.checksum] = json.loads(data)["attributes"]
         return [_headers[segment.checksum] for segment in segments]
 
+    def _read(self, spans: Sequence[Span]) -> Sequence[bytes | OSError]:
+        found = self.folder.read(spans)
+        observe("store_bytes", sum(len(data) for data in found if isinstance(data, bytes)), label="read")
+        return found
+
     def _fetch(self, files: Sequence[tuple[Segment, str, str]]) -> list[bytes]:
         spans, found = [Span(f"segments/{segment.name}/{path}") for segment, path, _ in files], []
-        for span, (_, _, checksum), data in zip(spans, files, self.folder.read(spans), strict=True):
+        for span, (_, _, checksum), data in zip(spans, files, self._read(spans), strict=True):
             if isinstance(data, OSError) or _checksum(data) != checksum:
                 raise self._damage(span.name, data)
             found.append(data)

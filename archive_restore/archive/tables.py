@@ -6,9 +6,12 @@ import json
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from archive_restore.geometry.relief import Slab
 
 CONTENT = np.dtype([("content", "<u8"), ("dpi", "<f8"), ("has_preview", "?")])
 FRAGMENT = np.dtype(
@@ -19,6 +22,8 @@ FRAGMENT = np.dtype(
         ("centre", "<c16"),
         ("area_px", "<f8"),
         ("fringe_px", "<f8"),
+        ("length_px", "<f8"),  # the diameter of its hull
+        ("slab", "?"),  # it comes from a 3D scan
     ]
 )
 TWIN = np.dtype([("recto", "<u8"), ("verso", "<u8"), ("turn", "<c16"), ("shift", "<c16")])
@@ -35,10 +40,40 @@ PLACEMENT = np.dtype(
         ("room_px", "<f8"),  # the area that its assembly lacks, if that has all four sides of a sheet; else infinite
         ("free", "<u8", 5),  # at each working scale, one bit for each sector of the outline
         ("run", "<u4"),  # the run in which its assembly last gained or lost a fragment
+        ("material", "u1"),  # a place in `MATERIALS`
+        ("blank", "?"),  # a strip with nothing on it
     ]
 )
 FORMER = np.dtype([("id", "<u8"), ("assembly", "<u8")])
-JOIN = np.dtype([("a", "<u8"), ("b", "<u8"), ("probability", "<f4"), ("used", "?")])
+JOIN = np.dtype(
+    [
+        ("a", "<u8"),
+        ("b", "<u8"),
+        ("probability", "<f4"),
+        ("used", "?"),
+        ("locked", "?"),  # made on a verdict
+        ("turn", "<c8"),  # with the shift: b's mask -> a's mask
+        ("shift", "<c8"),
+        ("place", "<c8"),  # a point of the seam, on b's mask
+        ("votes", "<f4"),
+        ("reasons", "<i2", 3),  # see `reason_code`
+        ("ribbon_error", "<f4"),
+        ("margins", "<f2", 2),  # of its score over the best rival's, at each of its two edges
+        ("entropies", "<f2", 2),  # of the softmax over the scores at each edge
+    ]
+)
+
+
+def widened(table: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """A writable copy. The fields that an earlier format lacked are NaN, or zero if they are whole numbers."""
+    if table.dtype == dtype:
+        return table.view(np.uint8).copy().view(dtype)
+    wider = np.zeros(len(table), dtype)
+    for name in dtype.names or ():
+        wider[name] = (
+            table[name] if name in (table.dtype.names or ()) else np.nan if dtype[name].base.kind in "fc" else 0
+        )
+    return wider
 
 
 def stretch_dtype(width: int) -> np.dtype:
@@ -57,9 +92,11 @@ class Scan:
     reason: str = ""  # why it was rejected
     withdrawn: bool = False
     mask: str = ""
-    inventory: str = ""  # this and the rest come from a catalogue, or `--dpi`
+    inventory: str = ""  # this and the rest come from a catalogue, or the command's options
     side: str = ""
     dpi: float = 0
+    material: str = ""  # as stated; otherwise each fragment's shape decides
+    units: str = ""  # of a 3D scan
     columns: dict[str, str] = field(default_factory=dict)
 
 
@@ -93,3 +130,23 @@ def unpack_mask(row: np.ndarray) -> np.ndarray:
     from numcodecs import zstd
 
     return np.frombuffer(zstd.decompress(row[8:]), np.uint8).reshape(struct.unpack("<II", row[:8].tobytes()))
+
+
+_SLAB_HEAD = 17 * 8
+_SLAB_POINT = np.dtype([("contour", "<c8"), ("offsets_px", "<f2", 24)])
+
+
+def pack_slab(slab: Slab, origin: complex) -> np.ndarray:
+    """Frame and thickness, then the relief with its contour on the fragment's mask, which begins at `origin`."""
+    points = np.empty(len(slab.relief.contour), _SLAB_POINT)
+    points["contour"], points["offsets_px"] = slab.relief.contour - origin, slab.relief.offsets_px
+    return np.concatenate(
+        [np.append(slab.frame, slab.thickness_mm).astype("<f8").view(np.uint8), points.view(np.uint8)]
+    )
+
+
+def unpack_slab(row: np.ndarray) -> Slab:
+    from archive_restore.geometry.relief import Relief, Slab
+
+    head, points = row[:_SLAB_HEAD].view("<f8"), row[_SLAB_HEAD:].view(_SLAB_POINT)
+    return Slab(head[:16].reshape(4, 4), Relief(points["contour"], points["offsets_px"].astype(np.float32)), head[16])

@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from archive_restore.assembly.borders import BORDER_PROBABILITY, between_whole_sheets, may_be_borders
+from archive_restore.assembly.joins import FOUND, LEAST_REPORTED, Pile, contest, found_joins, worth_reporting
 from archive_restore.assembly.refinement import close_seams, refine_poses
-from archive_restore.geometry.poses import IDENTITY, Pose, compose
-from archive_restore.matching.evidence import COLUMN
+from archive_restore.geometry.poses import IDENTITY, Pose
+from archive_restore.geometry.ribbon import POINTS_PER_NODE
+from archive_restore.matching.cascade import Evidence, Judge
+from archive_restore.matching.features import COLUMN, PROPERTIES
 from archive_restore.matching.fitting import SEED, match_pairs
-from archive_restore.matching.groups import Seams, assembly_pose, fit_groups, keep_seams, rivalry, weigh_seams
-from archive_restore.matching.outlines import Layout, Outlines
+from archive_restore.matching.groups import Seams, fit_groups, keep_seams, rival_scores, rivalry, seed_pose, weigh_seams
+from archive_restore.matching.outlines import Layout, assembly_pose, gather_outlines, pair_pose
+from archive_restore.matching.profiles import gather_profiles
+from archive_restore.matching.properties import match_properties
+from archive_restore.matching.ribbon_matcher import propose_by_shape
+from archive_restore.matching.rulings import pair_keys
 from archive_restore.matching.sides import anchors, mirrored_pose
+from archive_restore.matching.windows import cut_windows
 from archive_restore.settings import AssemblySettings
 
-Judge = Callable[[Outlines, Seams, np.ndarray], np.ndarray]
-JOIN = np.dtype([("a", "i8"), ("b", "i8"), ("probability", "f4"), ("used", "?")])
 SHORTEST_JOIN_NODES = 3
-LEAST_REPORTED = 0.01
+ERODED_WEAR_PX, ERODED_GAP_SPREAD_PX = 1.0, 1.5  # what a fresco piece is taken to have lost, until seams tell
+SNAP_PX = 12.0  # a reviewer's pose is refitted only if that moves the seam less than this
 _CONTEXT = [COLUMN["rival_share"], COLUMN["best_rival_share"], COLUMN["lead"], COLUMN["lone_share"]]
 
 
@@ -28,58 +35,112 @@ class _Fit(NamedTuple):
     onto: int
     moving: np.ndarray
     pose: Pose
+    gap_px: float
     pairs: np.ndarray
     seam: np.ndarray
     score: float
 
 
-class Assembler:
+class OutlineAssembler:
     """Changes `layout` in place, and keeps the joins that it makes and the seams that are still open."""
 
-    def __init__(self, outlines: Outlines, layout: Layout, judge: Judge, settings: AssemblySettings) -> None:
-        self.outlines, self.layout, self.judge, self.settings = outlines, layout, judge, settings
-        self.made: list[tuple[int, int, float, bool]] = []
+    def __init__(self, pile: Pile, layout: Layout, judge: Judge, settings: AssemblySettings) -> None:
+        self.pile, self.layout, self.judge, self.settings = pile, layout, judge, settings
+        eroded, self.profiles = pile.material == "fresco", None
+        self.outlines = outlines = gather_outlines(pile.nodes, pile.twins, pile.mirrors, eroded * ERODED_GAP_SPREAD_PX)
+        if eroded:
+            contours = np.split(outlines.points, POINTS_PER_NODE * outlines.starts[1:-1])
+            self.profiles = gather_profiles(contours, pile.details, pile.mm_per_px)
+        self.made, self.searched_by_shape = [np.empty(0, FOUND)], False
         self.seams, self.probabilities = self._weigh(np.empty(0, SEED)), np.empty(0)
+        self.rivals = np.empty((0, 2))
         self.two_sided = bool((outlines.twins >= 0).any())
         self._gather_backs()
-        close_seams(outlines, layout, np.flatnonzero(self._sizes() > 1))
+        self._settle(np.flatnonzero(self._sizes() > 1), refine=False)
 
     def consider(self, candidates: np.ndarray) -> None:
-        """Poses these candidates, and adds their seams to the open ones."""
+        """A second time, plain fresco pieces that are still alone are also tried by shape."""
         owners = self.layout.owners
         apart = candidates[owners[candidates["a"]] != owners[candidates["b"]]]
-        pairs = np.stack([apart["a"], apart["b"]], axis=1).astype(np.int64)
-        seeds = match_pairs(self.outlines, self.layout, pairs, apart["votes"].astype(float), self.settings.hypotheses)
+        seeds = self._match(np.stack([apart["a"], apart["b"]], axis=1), votes=apart["votes"])
+        if self.profiles and self.settings.ribbon_matcher and self.searched_by_shape:
+            by_shape = self._match(*propose_by_shape(self.profiles, np.flatnonzero(self._sizes() == 1)))
+            seeds = np.concatenate([seeds, by_shape], dtype=SEED)
+        self.searched_by_shape = True
         rivals = np.isin(self._assembly_pairs(self.seams.seeds), self._assembly_pairs(seeds))
         self._update(rivals, seeds)
 
     def join(self, sure_only: bool) -> None:
-        """Joins until no seam is likely enough."""
         while len(rows := self._next_joins(sure_only)):
             sizes = self._sizes()
             self._merge_all(rows)
-            changed = np.flatnonzero(self._sizes() > sizes)
-            if self.settings.joint_refinement and len(changed):
-                refine_poses(self.outlines, self.layout, changed)
-            close_seams(self.outlines, self.layout, changed)
+            self._settle(changed := np.flatnonzero(self._sizes() > sizes), self.settings.joint_refinement)
             self._update(np.isin(self.seams.seeds["a"], changed) | np.isin(self.seams.seeds["b"], changed))
 
-    def joins(self) -> np.ndarray:
-        """Of `JOIN`: the joins made, then the open seams that are likely at all, or their fragment's best."""
-        order = np.argsort(-self.probabilities, kind="stable")
-        seeds, probabilities = self.seams.seeds[order], self.probabilities[order]
-        reported = probabilities >= LEAST_REPORTED
-        reported[np.unique(np.stack([seeds["a"], seeds["b"]], axis=1), return_index=True)[1] // 2] = True
-        open_seams = zip(seeds["a"][reported], seeds["b"][reported], probabilities[reported], strict=True)
-        return np.array(self.made + [(a, b, probability, False) for a, b, probability in open_seams], JOIN)
+    def snap(self, a: int, b: int, turn: complex, shift: complex) -> np.ndarray:
+        if np.isnan(turn):
+            return self._match(np.array([[a, b]]))
+        outlines, layout, seeds = self.outlines, self.layout, np.zeros(1, SEED)
+        own, other = (outlines.points[slice(*POINTS_PER_NODE * outlines.starts[f : f + 2])] for f in (b, a))
+        place = own[np.abs(turn * own[:, None] + shift - other[::4]).min(1).argmin()]
+        start = assembly_pose(layout, a, b, (turn, shift))
+        fitted, *_, score = fit_groups(outlines, layout, np.array([a]), np.array([b]), start, False)
+        pose = pair_pose(layout, a, b, fitted)
+        close = score > 0 and abs((pose[0] - turn) * place + pose[1] - shift) < SNAP_PX
+        seeds[0] = a, b, *(pose if close else (turn, shift)), place, score * close, 0
+        return seeds
+
+    def lock(self, seeds: np.ndarray) -> None:
+        if self._merge(seeds[0], found_joins(seeds, 1, used=True, locked=True)):
+            self._settle(self.layout.members(seeds["a"][0]), refine=False)
+
+    def joins(self, least: float = LEAST_REPORTED) -> np.ndarray:
+        """Of `FOUND`: the joins made, then the open seams."""
+        return np.concatenate([*self.made, self._found(worth_reporting(self.seams.seeds, self.probabilities, least))])
+
+    def finish(self) -> None:
+        """The layout is always up to date."""
+
+    def _found(self, rows: np.ndarray, used: bool = False) -> np.ndarray:
+        features = self.seams.features[rows]
+        seeds = self.seams.seeds[rows]
+        found = found_joins(
+            seeds, self.probabilities[rows], used=used, **contest(seeds["score"], self.rivals[rows, :, None], 2)
+        )
+        found["reasons"] = self.judge.reasons(features)
+        found["ribbon_error"] = features[:, COLUMN["ribbon_matcher_error"]] if self.profiles else np.nan
+        return found
+
+    def _match(self, pairs: np.ndarray, nodes: np.ndarray | None = None, votes: np.ndarray | int = 0) -> np.ndarray:
+        nodes = np.full(pairs.shape, -1) if nodes is None else nodes
+        seeds = match_pairs(self.outlines, self.layout, pairs.astype(np.int64), nodes, self.settings.hypotheses)
+        seeds["votes"] = votes
+        return seeds[seeds["score"] > 0]
+
+    def _settle(self, changed: np.ndarray, refine: bool) -> None:
+        """After `changed`, which are whole assemblies, have grown."""
+        if refine and len(changed):
+            refine_poses(self.outlines, self.layout, changed)
+        close_seams(self.outlines, self.layout, changed)
+        if self.profiles:  # the pieces of one find have lost about as much as each other
+            sizes, wear_px = self._sizes(), self.layout.wear_px
+            wear_px[sizes == 1] = np.median(np.r_[wear_px[sizes > 2], [ERODED_WEAR_PX] * 5])
 
     def _assembly_pairs(self, seeds: np.ndarray) -> np.ndarray:
-        a, b = self.layout.owners[seeds["a"]], self.layout.owners[seeds["b"]]
-        return np.minimum(a, b) * len(self.layout.owners) + np.maximum(a, b)
+        return pair_keys(self.layout.owners[seeds["a"]], self.layout.owners[seeds["b"]])
 
     def _weigh(self, seeds: np.ndarray) -> Seams:
         seeds = seeds[self.layout.owners[seeds["a"]] != self.layout.owners[seeds["b"]]]
-        return weigh_seams(self.outlines, self.layout, seeds, self.settings.group_matching, self.settings.overlap_veto)
+        seams = weigh_seams(self.outlines, self.layout, seeds, self.settings.group_matching, self.settings.overlap_veto)
+        if len(self.pile.rulings):
+            ruled_out = self.pile.forbids(*(np.searchsorted(self.outlines.starts, seams.nodes.T, "right") - 1))
+            nodes = np.bincount(np.arange(len(seams.seeds)).repeat(seams.lengths), ruled_out, len(seams.seeds))
+            seams = keep_seams(
+                seams, (nodes < SHORTEST_JOIN_NODES) & ~self.pile.forbids(seams.seeds["a"], seams.seeds["b"])
+            )
+        if self.profiles:
+            seams.features[:, -len(PROPERTIES) :] = match_properties(self.profiles, seams.seeds)
+        return seams
 
     def _update(self, stale: np.ndarray, *more_seeds: np.ndarray) -> None:
         """Weighs the stale seams again, with any new seeds, and judges whatever that has changed."""
@@ -89,12 +150,14 @@ class Assembler:
         self.probabilities = np.r_[self.probabilities[~stale], np.zeros(len(fresh.seeds))]
         if len(self.probabilities):
             # Where most fragments have found no partner, a fair match is more likely to be a stranger.
-            context = np.insert(rivalry(self.seams, len(self.layout.free)), 3, np.mean(self._sizes() == 1), axis=1)
+            self.rivals = rival_scores(self.seams, len(self.layout.free))
+            context = np.insert(rivalry(self.seams.seeds["score"], self.rivals), 3, np.mean(self._sizes() == 1), axis=1)
             drift = np.abs(context - self.seams.features[:, _CONTEXT])[:, [0, 3]].max(1)
             rows = np.flatnonzero(~(drift < 0.1))
             self.seams.features[rows[:, None], _CONTEXT] = context[rows]
             if len(rows):
-                self.probabilities[rows] = self.judge(self.outlines, self.seams, rows)
+                look = partial(cut_windows, self.outlines, self.seams)
+                self.probabilities[rows] = self.judge(Evidence(self.seams.seeds, self.seams.features, look), rows)
 
     def _next_joins(self, sure_only: bool) -> np.ndarray:
         """The seams that reach the highest threshold that any does. Those that may be borders come after all others."""
@@ -112,31 +175,30 @@ class Assembler:
     def _merge_all(self, rows: np.ndarray) -> None:
         """Makes these joins, best first."""
         owners, seeds, sizes = self.layout.owners, self.seams.seeds, self._sizes()
-        for row in rows[np.lexsort((-seeds["score"][rows], -self.probabilities[rows]))]:
+        rows = rows[np.lexsort((-seeds["score"][rows], -self.probabilities[rows]))]
+        for row, found in zip(rows, self._found(rows, used=True)[:, None], strict=True):
             a, b = int(seeds["a"][row]), int(seeds["b"][row])
-            if owners[a] == owners[b] or self._merge(seeds[row], float(self.probabilities[row])):
+            if owners[a] == owners[b] or self._merge(seeds[row], found):
                 continue
-            if len(self._members(a)) + len(self._members(b)) == sizes[a] + sizes[b]:
+            if len(self.layout.members(a)) + len(self.layout.members(b)) == sizes[a] + sizes[b]:
                 self.probabilities[row] = 0  # nothing has changed that weighing again would see
 
     def _sizes(self) -> np.ndarray:
         return np.bincount(self.layout.owners)[self.layout.owners]
 
-    def _members(self, fragment: int) -> np.ndarray:
-        return np.flatnonzero(self.layout.owners == self.layout.owners[fragment])
-
     def _fit(self, a: int, b: int, pose: Pose, refit: bool) -> _Fit:
-        fixed, moving = self._members(a), self._members(b)
-        refitted, pairs, contacts, _, score = fit_groups(
+        fixed, moving = self.layout.members(a), self.layout.members(b)
+        refitted, gap_px, pairs, contacts, _, score = fit_groups(
             self.outlines, self.layout, fixed, moving, pose, self.settings.overlap_veto
         )
-        return _Fit(a, moving, refitted if refit else pose, pairs, contacts[contacts["seam"]], score)
+        return _Fit(a, moving, refitted if refit else pose, gap_px, pairs, contacts[contacts["seam"]], score)
 
-    def _merge(self, seed: np.void, probability: float) -> bool:
+    def _merge(self, seed: np.void, found: np.ndarray) -> bool:
         """Joins two assemblies and their other sides, unless what they have gained since the weighing is in the way."""
         outlines, layout, ends = self.outlines, self.layout, [int(seed["a"]), int(seed["b"])]
-        fits = [self._fit(ends[0], ends[1], assembly_pose(layout, seed), self.settings.group_matching)]
-        if self.settings.overlap_veto and fits[0].score < 0.8 * seed["score"]:
+        locked = bool(found["locked"][0])
+        fits = [self._fit(ends[0], ends[1], seed_pose(layout, seed), self.settings.group_matching and not locked)]
+        if self.settings.overlap_veto and not fits[0].score > (-np.inf if locked else 0.8 * seed["score"]):
             return False
         a, b = anchors(outlines, layout)[ends] if self.two_sided else (-1, -1)
         if min(a, b) >= 0:
@@ -147,23 +209,29 @@ class Assembler:
             fits.append(self._fit(outlines.twins[a], outlines.twins[b], pose, refit=False))
             if fits[1].score == -np.inf:
                 return False
-        touching = {(ends[0], ends[1])}
+        touching = {(ends[0], ends[1]): seed["place"]}
         for fit in fits:
-            self._move(fit.moving, fit.onto, fit.pose)
+            for pair in np.flatnonzero(np.bincount(fit.seam["pair"]) >= SHORTEST_JOIN_NODES):
+                nodes = fit.seam["node"][fit.seam["pair"] == pair]
+                touching[tuple(fit.pairs[pair].tolist())] = outlines.points[POINTS_PER_NODE * nodes[len(nodes) // 2]]
+        a, b = np.array(list(touching)).T
+        if len(self.pile.rulings) and self.pile.forbids(a, b).any():
+            return False
+        for fit in fits:
+            lone = [f for f in (fit.onto, fit.moving[0]) if self.profiles and len(layout.members(f)) == 1]
+            layout.wear_px[lone] += fit.gap_px / 2
+            layout.move(fit.moving, fit.onto, fit.pose)
             layout.free[fit.seam["node"]] = layout.free[fit.seam["partner"]] = False
-            touching.update(
-                map(
-                    tuple,
-                    fit.pairs[np.bincount(fit.seam["pair"], minlength=len(fit.pairs)) >= SHORTEST_JOIN_NODES].tolist(),
-                )
-            )
-        self.made += [(a, b, probability, True) for a, b in sorted(touching)]
+        found = found.repeat(len(a))
+        found["a"], found["b"], found["place"], found["votes"] = a, b, list(touching.values()), found["votes"] / len(a)
+        found["locked"][1:] = False
+        found["turn"], found["shift"] = pair_pose(layout, a, b, IDENTITY)
+        if self.profiles:
+            found["ribbon_error"] = match_properties(self.profiles, found)[
+                :, list(PROPERTIES).index("ribbon_matcher_error")
+            ]
+        self.made.append(found)
         return True
-
-    def _move(self, moving: np.ndarray, onto: int, pose: Pose) -> None:
-        layout = self.layout
-        layout.turns[moving], layout.shifts[moving] = compose(pose, (layout.turns[moving], layout.shifts[moving]))
-        layout.owners[moving] = layout.owners[onto]
 
     def _gather_backs(self) -> None:
         """Brings together the other sides of each assembly, which can be apart after an ingest or a removal."""
@@ -172,24 +240,8 @@ class Assembler:
         for f in np.flatnonzero(twins >= 0).tolist():
             anchor = first.setdefault(owners[f], f)
             if len({owners[f], owners[twins[f]], owners[twins[anchor]]}) == 3:
-                self._move(
-                    self._members(twins[f]),
+                self.layout.move(
+                    self.layout.members(twins[f]),
                     twins[anchor],
                     mirrored_pose(self.outlines, self.layout, anchor, f, IDENTITY),
                 )
-
-
-def assemble(
-    outlines: Outlines, layout: Layout, candidates: np.ndarray, judge: Judge,
-    settings: AssemblySettings, sure_only: bool,
-) -> np.ndarray:  # fmt: skip
-    """Assembles a cluster in place and returns its joins.
-
-    The leading candidates go first: their sure joins settle most of the others before those cost anything.
-    """
-    assembler = Assembler(outlines, layout, judge, settings)
-    assembler.consider(candidates[candidates["rank"] < settings.leading_candidates])
-    assembler.join(sure_only=True)
-    assembler.consider(candidates[candidates["rank"] >= settings.leading_candidates])
-    assembler.join(sure_only)
-    return assembler.joins()

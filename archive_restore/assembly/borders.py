@@ -6,7 +6,7 @@ import numpy as np
 
 from archive_restore.geometry.curves import unit
 from archive_restore.geometry.ribbon import POINTS_PER_NODE
-from archive_restore.matching.evidence import COLUMN
+from archive_restore.matching.features import COLUMN
 from archive_restore.matching.groups import Seams
 from archive_restore.matching.outlines import Layout, Outlines
 

@@ -15,15 +15,16 @@ SIDE_SHARE = 0.012  # a hull this near to the bounding box, as a share of its si
 LEAST_SIDE_SHARE = 0.3
 
 
-def upright(hulls: Sequence[np.ndarray], turns: np.ndarray, area_px: float) -> tuple[Pose, float]:
-    """The pose that squares posed hulls with the axes, the way up that is nearest to how they were scanned.
+def upright(hulls: Sequence[np.ndarray], turns: np.ndarray, area_px: float, squared: bool) -> tuple[Pose, float]:
+    """The pose that squares posed hulls with the axes, the way up that is nearest to how they were scanned;
+    or that only shifts them, if they are `squared` already.
 
     Also returns the area that the assembly lacks if it has all four sides of a sheet, and otherwise infinity.
     """
     points, behind = np.concatenate(hulls), np.concatenate([np.roll(hull, 1) for hull in hulls])
     _, _, degrees = cv2.minAreaRect(as_xy(points - points.mean()).astype(np.float32))
     ways = np.exp(-1j * np.radians(degrees)) * 1j ** np.arange(4)
-    turn = ways[np.argmax((ways * turns.sum()).real)]
+    turn = 1 + 0j if squared else ways[np.argmax((ways * turns.sum()).real)]
     points, behind = turn * points, turn * behind
     box_px, framed = np.ptp(points.real) * np.ptp(points.imag), True
     for way in 1j ** np.arange(4):

@@ -62,7 +62,7 @@ def _normal_equations(
 
 def _touching(outlines: Outlines, layout: Layout, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     pairs = _neighbours(outlines, layout, members[np.argsort(layout.owners[members], kind="stable")])
-    return pairs, find_contacts(outlines, layout, pairs, IDENTITY, False)
+    return pairs, find_contacts(outlines, layout, pairs, IDENTITY, 0.0, False)
 
 
 def refine_poses(outlines: Outlines, layout: Layout, members: np.ndarray) -> None:
@@ -74,7 +74,7 @@ def refine_poses(outlines: Outlines, layout: Layout, members: np.ndarray) -> Non
     rows, columns = np.repeat(unknowns, 2 * UNKNOWNS, axis=1).ravel(), np.tile(unknowns, 2 * UNKNOWNS).ravel()
     for scale_px in (2.5, 1.5, 1.0):
         centres = layout.turns * outlines.centres + layout.shifts
-        contacts = find_contacts(outlines, layout, pairs, IDENTITY, False)
+        contacts = find_contacts(outlines, layout, pairs, IDENTITY, 0.0, False)
         blocks, sides = _normal_equations(contacts, pairs, centres, layout.wear_px, scale_px)
         system = coo_array((blocks.ravel(), (rows, columns)), (size, size)).tocsc() + DAMPING * eye_array(size)
         x, y, turn, wear = spsolve(system, np.bincount(unknowns.ravel(), sides.ravel(), size)).reshape(-1, UNKNOWNS).T

@@ -26,7 +26,8 @@ def write_gallery(result: Result, out: Folder, drawn: set[str], plates: dict[int
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("archive_restore.export"), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    assemblies, in_cluster = result.assemblies, Counter(assembly.cluster for assembly in result.assemblies)
+    assemblies = [assembly for assembly in result.assemblies if not assembly.blank]
+    in_cluster = Counter(assembly.cluster for assembly in assemblies)
     pieces = Counter(result.inventory.stored["content"].tolist())
     pages = _page_names("index.html", "assemblies", len(assemblies))
     page_of = {assembly.name: pages[place // CARDS_PER_PAGE] for place, assembly in enumerate(assemblies)}
@@ -35,6 +36,7 @@ def write_gallery(result: Result, out: Folder, drawn: set[str], plates: dict[int
         "fragments": len(set(result.names)),
         "joined": sum(len(assembly.members) > 1 for assembly in assemblies),
         "lone": result.lone,
+        "blank": result.facts["blank"],
         "plate_count": len(plates),
         "rejected": result.rejected[:LISTED_AT_MOST],
         "rejected_count": len(result.rejected),
@@ -52,13 +54,13 @@ def write_gallery(result: Result, out: Folder, drawn: set[str], plates: dict[int
             "companions": in_cluster[assembly.cluster] - 1,
             "other_side": assembly.other_side and f"{page_of[assembly.other_side]}#{assembly.other_side}",
             "inventory": result.inventory_numbers(listed),
-            "scans": sorted({s.file: s for member in listed for s, _ in result.sightings[member]}.items()),
+            "scans": sorted({s.file: s for member in listed for s, _ in result.sightings(member)}.items()),
         }
 
     def plate_card(content: int) -> dict[str, Any]:
         notes = Counter((note["what"], note["set_aside"]) for note in result.notes.get(content, []))
         return {
-            "scan": result.scans_of[content][0],
+            "scan": result.inventory.scans_of[content][0],
             "picture": plates[content] and plate_name(content),
             "pieces": pieces[content],
             "notes": notes,
@@ -74,6 +76,11 @@ def write_gallery(result: Result, out: Folder, drawn: set[str], plates: dict[int
 
     plate_pages = _page_names("pages/plates-1.html", "plates", len(plates)) if plates else []
     write("assemblies", pages, assemblies, assembly_card)
-    write("plates", plate_pages, sorted(plates, key=lambda content: result.scans_of[content][0].file), plate_card)
+    write(
+        "plates",
+        plate_pages,
+        sorted(plates, key=lambda content: result.inventory.scans_of[content][0].file),
+        plate_card,
+    )
     ours = {file.name for file in out.list("pages") if re.fullmatch(r"pages/(assemblies|plates)-\d+\.html", file.name)}
     out.delete(sorted(ours - {*pages, *plate_pages}))

@@ -14,7 +14,6 @@ HAIRLINE = 0.016  # of a typical fragment's side; gaps up to twice this are clos
 HAIRLINE_PX = (1, 6)
 MAX_CANVAS_PIXELS = 400_000_000  # a larger assembly is drawn smaller
 MAX_CANVAS_SIDE = 32_000
-THUMBNAIL_PX = 480
 _EDGE_LEVEL = 64  # depth is kept in a byte: this at the edge, more inside
 
 
@@ -62,13 +61,3 @@ def compose_assembly(fragments: Sequence[np.ndarray], poses: Sequence[Pose]) -> 
     canvas[..., 3] = 255
     left, top, width, height = cv2.boundingRect(covered)
     return cv2.copyTo(canvas, covered)[: top + height + min(top, rim), : left + width + min(left, rim)]
-
-
-def encode_picture(rgba: np.ndarray) -> tuple[bytes, bytes]:
-    """A PNG, and a WebP thumbnail."""
-    bgra = cv2.cvtColor(rgba, cv2.COLOR_RGBA2BGRA)
-    shrink = min(THUMBNAIL_PX / max(bgra.shape[:2]), 1)
-    size = [max(round(side * shrink), 1) for side in bgra.shape[1::-1]]
-    small = cv2.resize(cv2.cvtColor(bgra, cv2.COLOR_RGBA2mRGBA), size, interpolation=cv2.INTER_AREA)
-    thumbnail = cv2.imencode(".webp", cv2.cvtColor(small, cv2.COLOR_mRGBA2RGBA), [cv2.IMWRITE_WEBP_QUALITY, 80])[1]
-    return cv2.imencode(".png", bgra)[1].tobytes(), thumbnail.tobytes()

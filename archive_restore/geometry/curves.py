@@ -34,3 +34,7 @@ def resampled(curve: np.ndarray, step: float, multiple_of: int = 1) -> np.ndarra
 
 def as_xy(points: np.ndarray) -> np.ndarray:
     return np.stack([points.real, points.imag], axis=-1)
+
+
+def diameter(points: np.ndarray) -> float:
+    return float(np.abs(points[:, None] - points).max(initial=0))

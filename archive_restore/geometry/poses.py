@@ -26,3 +26,11 @@ def to_matrix(pose: Pose) -> np.ndarray:
 
 def from_matrix(matrix: np.ndarray | list[list[float]]) -> Pose:
     return complex(matrix[0][0], matrix[1][0]), complex(matrix[0][2], matrix[1][2])
+
+
+def flipped(pairs: np.ndarray) -> np.ndarray:
+    """A table of posed pairs, the other way round. Its pose takes `b` into `a`, and its `place` lies on `b`."""
+    other = pairs.copy()
+    other["a"], other["b"], other["place"] = pairs["b"], pairs["a"], pairs["turn"] * pairs["place"] + pairs["shift"]
+    other["turn"], other["shift"] = invert((pairs["turn"], pairs["shift"]))
+    return other

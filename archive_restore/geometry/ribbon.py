@@ -10,6 +10,7 @@ import numpy as np
 from numba import njit
 
 from archive_restore.geometry.curves import inward_normals, resampled, signed_area, smoothed
+from archive_restore.geometry.relief import Relief
 
 POINT_STEP_PX = 2.0
 POINTS_PER_NODE = 2  # the encoder describes every second point
@@ -22,6 +23,7 @@ MARGIN_PX = 4
 class Ribbon:
     points: np.ndarray  # (n,) complex64, in working pixels: the fragment's own times the zoom
     colours: np.ndarray  # (n, depths, 3) uint8
+    relief: np.ndarray | None = None  # (n, rows): a slab's fracture face; see `Relief.along`
 
 
 @njit(cache=True)
@@ -54,14 +56,20 @@ def _outline(image: np.ndarray) -> np.ndarray | None:
     return resampled(smoothed(curve, 1.0), POINT_STEP_PX, POINTS_PER_NODE)
 
 
-def trace_ribbon(rgba: np.ndarray, zoom: float) -> Ribbon | None:
-    """The ribbon of a cut-out fragment at the working scale, or None if it is a mere speck at that scale."""
+def at_zoom(rgba: np.ndarray, zoom: float) -> tuple[np.ndarray, complex]:
+    """A premultiplied copy with a clear margin, and where the fragment's first pixel lies in it."""
     pad = math.ceil(MARGIN_PX / zoom)
     image = cv2.copyMakeBorder(cv2.cvtColor(rgba, cv2.COLOR_RGBA2mRGBA), pad, pad, pad, pad, cv2.BORDER_CONSTANT)
     if zoom != 1:
         image = cv2.resize(
             image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
         )
+    return image, ((pad + 0.5) * zoom - 0.5) * (1 + 1j)
+
+
+def trace_ribbon(rgba: np.ndarray, zoom: float, relief: Relief | None = None) -> Ribbon | None:
+    """The ribbon of a cut-out fragment at the working scale, or None if it is a mere speck at that scale."""
+    image, origin = at_zoom(rgba, zoom)
     sharp = cv2.GaussianBlur(image.astype(np.float32), (5, 5), 0.75)
     points = _outline(sharp)
     if points is None:
@@ -73,7 +81,5 @@ def trace_ribbon(rgba: np.ndarray, zoom: float) -> Ribbon | None:
     colours = samples[..., :3] * (255 / np.maximum(samples[..., 3:], 1))
     for depth in range(1, len(DEPTHS_PX)):  # where the fragment is thinner than the ribbon, repeat the last colour
         np.copyto(colours[depth], colours[depth - 1], where=samples[depth, :, 3:] < 32)
-    origin = ((pad + 0.5) * zoom - 0.5) * (1 + 1j)
-    return Ribbon(
-        (points - origin).astype(np.complex64), np.clip(colours + 0.5, 0, 255).astype(np.uint8).transpose(1, 0, 2)
-    )
+    points, colours = (points - origin).astype(np.complex64), np.clip(colours + 0.5, 0, 255).astype(np.uint8)
+    return Ribbon(points, colours.transpose(1, 0, 2), relief.along(points, zoom) if relief else None)

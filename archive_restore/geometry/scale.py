@@ -20,6 +20,8 @@ MAIN_LEVEL = 2
 MAX_ZOOM = 2.0
 TOLERATED_SIDES_PX = (45, 150)  # how far a growing archive may drift before everything is described again
 FEW = 5
+STRIP_PX, STRIP_STEPS = 1750, 2.0 ** np.arange(-2, 3)  # about 150 dpi
+SHORTEST_STRIP_PX, STRIP_ELONGATION = 400, 14
 
 
 def reference_dpi(dpi: np.ndarray, areas_px: np.ndarray, current: float | None) -> float:
@@ -62,3 +64,18 @@ def described_at(level: int, homes: np.ndarray, sides_px: np.ndarray, zoom: floa
     return (sides <= LARGEST_SIDE_PX) & (
         (homes == level) | ((sides >= HOME_SIDES_PX[0]) & (affordable | (sides <= 2 * HOME_SIDES_PX[1])))
     )
+
+
+def are_strips(lengths_px: np.ndarray, areas_px: np.ndarray) -> np.ndarray:
+    return (lengths_px >= SHORTEST_STRIP_PX) & (lengths_px**2 >= STRIP_ELONGATION * areas_px)
+
+
+def strip_zoom(lengths_px: np.ndarray, current: float | None) -> float:
+    """A strip is as long as its page is high, so its length gives the scale whatever the tags say."""
+    wanted = STRIP_PX / float(np.median(lengths_px))
+    return current if current and abs(math.log2(wanted / current)) < 0.3 else 2 ** (round(4 * math.log2(wanted)) / 4)
+
+
+def strip_levels(lengths_px: np.ndarray, zoom: float) -> np.ndarray:
+    """Strips far from the usual length were scanned at another resolution, and are ordered among themselves."""
+    return np.abs(np.log(np.maximum(lengths_px, 1)[:, None] * zoom * STRIP_STEPS / STRIP_PX)).argmin(1)

@@ -4,66 +4,84 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
-from typing import TYPE_CHECKING
+from functools import lru_cache
+from typing import Any, NamedTuple, Protocol
 
 import lightgbm
 import numpy as np
 
 from archive_restore.errors import WeightsError
-from archive_restore.matching.evidence import COLUMN, FEATURES
-from archive_restore.matching.groups import Seams
-from archive_restore.matching.outlines import Outlines
-from archive_restore.matching.windows import cut_windows
+from archive_restore.matching.features import FEATURES
+from archive_restore.models.trees import REASONS, Trees
 from archive_restore.models.weights import PAIR_NETWORK, TREES, Weights
-from archive_restore.models.windows import Windows
-
-if TYPE_CHECKING:
-    from archive_restore.models.pair_network import PairNetwork
+from archive_restore.settings import MaterialName
 
 UNDECIDED = (0.05, 0.98)
+
+
+class Evidence(NamedTuple):
+    seeds: np.ndarray  # of `SEED`: each seam's pair of fragments, and its pose
+    features: np.ndarray
+    look: Callable[[np.ndarray], Any]  # rows -> what the pair network reads
+
+
+class Judge(Protocol):
+    def __call__(self, evidence: Evidence, rows: np.ndarray) -> np.ndarray:
+        """The probabilities of `rows`."""
+
+    def reasons(self, features: np.ndarray) -> np.ndarray: ...
 
 
 def undecided(probabilities: np.ndarray) -> np.ndarray:
     return (probabilities > UNDECIDED[0]) & (probabilities < UNDECIDED[1])
 
 
-def windows_of(outlines: Outlines, seams: Seams, rows: np.ndarray) -> Windows:
-    ends = np.cumsum(seams.lengths)
-    return cut_windows(outlines, seams.seeds[rows], [seams.nodes[ends[r] - seams.lengths[r] : ends[r]] for r in rows])
-
-
 @dataclass(frozen=True)
 class Cascade:
-    trees: Callable[[np.ndarray], np.ndarray]  # features to probabilities; an unknown feature is NaN
-    network: Callable[[Windows], np.ndarray] | None
+    material: MaterialName
+    trees: Callable[[np.ndarray], np.ndarray]
+    network: Callable[[Any], np.ndarray] | None = None
 
-    def __call__(self, outlines: Outlines, seams: Seams, rows: np.ndarray) -> np.ndarray:
-        """The probabilities of `rows`. The network's logit is kept among their features, so it runs once a seam."""
-        probabilities = self.trees(seams.features[rows])
-        unsure = undecided(probabilities) & np.isnan(seams.features[rows, COLUMN["network"]])
+    @property
+    def network_column(self) -> int:
+        return list(FEATURES[self.material]).index("network")
+
+    def __call__(self, evidence: Evidence, rows: np.ndarray) -> np.ndarray:
+        """The network's logit is kept among the features, so it runs once a seam."""
+        features = evidence.features
+        probabilities = self.trees(features[rows])
+        unsure = undecided(probabilities) & np.isnan(features[rows, self.network_column])
         if self.network and unsure.any():
-            seams.features[rows[unsure], COLUMN["network"]] = self.network(windows_of(outlines, seams, rows[unsure]))
-            probabilities[unsure] = self.trees(seams.features[rows[unsure]])
+            features[rows[unsure], self.network_column] = self.network(evidence.look(rows[unsure]))
+            probabilities[unsure] = self.trees(features[rows[unsure]])
         return probabilities
 
+    def reasons(self, features: np.ndarray) -> np.ndarray:
+        return self.trees.reasons(features) if isinstance(self.trees, Trees) else np.zeros((len(features), REASONS))
 
-def predictor(trees: lightgbm.Booster) -> Callable[[np.ndarray], np.ndarray]:
-    return partial(trees.predict, num_threads=1)  # type: ignore[return-value]
 
-
-@lru_cache(maxsize=2)  # a worker keeps its models between tasks
-def load_cascade(weights: Weights, with_network: bool) -> Cascade:
-    @cache
-    def network() -> PairNetwork:  # a worker that meets no doubtful seam never imports torch
-        from archive_restore.models.pair_network import PairNetwork
-
-        return weights.load(PairNetwork(weights.networks), PAIR_NETWORK)
-
+def load_trees(weights: Weights) -> Trees:
     try:
-        trees = lightgbm.Booster(model_str=weights.files[TREES].decode())
+        booster = lightgbm.Booster(model_str=weights.files[TREES].decode())
     except (lightgbm.basic.LightGBMError, ValueError) as error:
         raise WeightsError(f"{weights.folder / TREES} is not a LightGBM model: {error}") from error
-    if trees.feature_name() != list(FEATURES):
+    if not FEATURES[weights.material].keys() >= set(booster.feature_name()):
         raise WeightsError(f"{weights.folder / TREES} reads other evidence than this release measures: train it again")
-    return Cascade(predictor(trees), (lambda windows: network().logits(windows)) if with_network else None)
+    return Trees(booster, list(FEATURES[weights.material]))
+
+
+@lru_cache(maxsize=4)  # a worker keeps its models between tasks
+def load_pair_network(weights: Weights) -> Any:
+    from archive_restore.models.describing import new_pair_network
+
+    return weights.load(new_pair_network(weights.material, weights.networks), PAIR_NETWORK)
+
+
+@lru_cache(maxsize=4)
+def load_cascade(weights: Weights, with_network: bool) -> Cascade:
+    def logits(inputs: Any) -> np.ndarray:  # a worker that meets no doubtful seam never imports torch
+        from archive_restore.models.batching import pair_logits
+
+        return pair_logits(load_pair_network(weights), inputs)
+
+    return Cascade(weights.material, load_trees(weights), logits if with_network else None)

@@ -65,8 +65,10 @@ def near_pairs(outlines: Outlines, layout: Layout, fixed: np.ndarray, moving: np
 
 
 @njit(cache=True, fastmath=True)
-def find_contacts(outlines: Outlines, layout: Layout, pairs: np.ndarray, pose: Pose, free_only: bool) -> np.ndarray:
-    """The nodes of each b that lie near or inside its a, in order along b."""
+def find_contacts(
+    outlines: Outlines, layout: Layout, pairs: np.ndarray, pose: Pose, gap_px: float, free_only: bool
+) -> np.ndarray:
+    """The nodes of each b that lie near or inside its a, in order along b. `gap_px` counts as more wear."""
     starts, points, normals, cells, free = (
         outlines.starts,
         outlines.points,
@@ -89,7 +91,7 @@ def find_contacts(outlines: Outlines, layout: Layout, pairs: np.ndarray, pose: P
             outlines.grids[a, 2],
             outlines.corners[a],
         )
-        first, end, wear = starts[a], starts[a + 1], layout.wear_px[a] + layout.wear_px[b]
+        first, end, wear = starts[a], starts[a + 1], layout.wear_px[a] + layout.wear_px[b] + gap_px
         low, high = POINTS_PER_NODE * first, POINTS_PER_NODE * end
         for node in range(starts[b], starts[b + 1]):
             if free_only and not free[node]:

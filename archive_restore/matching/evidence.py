@@ -5,31 +5,12 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
-from archive_restore.geometry.ribbon import POINTS_PER_NODE
+from archive_restore.geometry.ribbon import POINT_STEP_PX, POINTS_PER_NODE
 from archive_restore.matching.contacts import along, similarity
 from archive_restore.matching.fitting import worth
 from archive_restore.matching.outlines import Layout, Outlines
 
 BEVEL_PX = 4.0  # paper tears on a slant, so true neighbours overlap by up to this much
-
-# Each name with the way that more of it must move the probability: up (1), down (-1), or as the data say (0).
-SEAM_FEATURES = {
-    "score": 1, "length": 0, "score_per_node": 1, "similarity": 1, "similarity_spread": 0, "strong_nodes": 1,
-    "weak_share": -1, "tight_share": 1, "close_share": 1, "misfit_px": -1, "misfit_change_px": -1,
-    "gap_share": -1, "gap_nodes": 0, "shallow_overlap": -1, "deep_overlap": -1, "deepest_px": -1,
-    "bend": 0, "wiggle": 0, "straight_share": 0, "shape_agreement": 1, "sharpness": 0, "slip_px": -1,
-    "slid_similarity": 0, "self_similarity": 0, "edge_colour_step": 0, "inner_colour_step": -1, "colour_bias": -1,
-    "colour_agreement": 1, "colour_contrast": 0, "reflection": -1,
-    "pairs": 0, "other_pairs_score": 1, "worst_pair_score": 1,
-    "similarity_over_usual": 1, "misfit_over_usual": -1, "outline_share": 0,
-}  # fmt: skip
-CONTEXT_FEATURES = {
-    "smaller_size": 0, "larger_size": 0, "rival_share": -1, "best_rival_share": -1, "lead": 1, "network": 1,
-    "lone_share": -1, "votes": 1, "votes_per_node": 1,
-    "back_score": 1, "back_similarity": 1, "back_colour_agreement": 1,
-}  # fmt: skip
-FEATURES = SEAM_FEATURES | CONTEXT_FEATURES
-COLUMN = {name: column for column, name in enumerate(FEATURES)}
 
 
 @njit(cache=True)
@@ -143,3 +124,37 @@ def measure_seam(
         misfit / n - usual_misfit / closed if closed else np.nan,
         share,
     ]  # fmt: skip
+
+
+@njit(cache=True, fastmath=True)
+def _stroke(outlines: Outlines, fragment: int, point: int) -> tuple[float, float]:
+    """How fast the brightness changes along an outline, and how far along it a line moves for each pixel out."""
+    first, end = POINTS_PER_NODE * outlines.starts[fragment], POINTS_PER_NODE * outlines.starts[fragment + 1]
+    product, square, rise_here = 0.0, 8.0, 0.0
+    for step in range(-2, 3):
+        here = outlines.colours[along(point, step, first, end)]
+        behind = outlines.colours[along(point, step - 1, first, end)]
+        ahead = outlines.colours[along(point, step + 1, first, end)]
+        rise = (float(ahead[1]) + float(ahead[4]) - float(behind[1]) - float(behind[4])) / 8
+        product, square = product + rise * (float(here[1]) - float(here[4])) / 2.4, square + rise * rise
+        rise_here = rise if step == 0 else rise_here
+    return rise_here / np.sqrt(abs(rise_here) + 1), min(max(-product / square, -2.0), 2.0)
+
+
+@njit(cache=True, fastmath=True)
+def measure_gap(
+    outlines: Outlines, layout: Layout, pairs: np.ndarray, contacts: np.ndarray, gap_px: float
+) -> list[float]:
+    """The values of `GAP_FEATURES`: each painted line is carried across the gap in its own direction."""
+    total = count = agreement = strength = 1e-9
+    for contact in contacts:
+        if contact.seam:
+            a, b = pairs[contact.pair, 0], pairs[contact.pair, 1]
+            width_px = gap_px + layout.wear_px[a] + layout.wear_px[b] - contact.depth
+            rise, slant = _stroke(outlines, b, POINTS_PER_NODE * contact.node)
+            first, end = POINTS_PER_NODE * outlines.starts[a], POINTS_PER_NODE * outlines.starts[a + 1]
+            landing = along(contact.point, -round(slant * (max(width_px, 0) + 3.6) / POINT_STEP_PX), first, end)
+            other = -_stroke(outlines, a, landing)[0]
+            total, count = total + width_px, count + 1
+            agreement, strength = agreement + rise * other, strength + (rise**2 + other**2) / 2
+    return [total / count, agreement / (strength + 2), strength / count]

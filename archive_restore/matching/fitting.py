@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
-from archive_restore.geometry.poses import Pose, compose, invert
+from archive_restore.geometry.poses import Pose, compose
 from archive_restore.geometry.ribbon import POINTS_PER_NODE
 from archive_restore.matching.contacts import along, find_contacts, pull
-from archive_restore.matching.outlines import Layout, Outlines
+from archive_restore.matching.outlines import Layout, Outlines, assembly_pose, pair_pose
 
 HALF_DIAGONAL = 3  # a peak is this many nodes of agreement on either side
 LEAST_PEAK = 0.25
@@ -28,49 +28,55 @@ def worth(contact: np.record) -> float:
 
 
 @njit(cache=True, fastmath=True)
-def _step(contacts: np.ndarray, scale_px: float) -> tuple[Pose, float]:
-    """One Gauss-Newton step that closes the seam, and roughly how many pixels it moves."""
+def _step(contacts: np.ndarray, scale_px: float, gap_px: float, gap_spread_px: float) -> tuple[Pose, float, float]:
+    """One Gauss-Newton step that closes the seam, what it adds to the gap, and roughly how many pixels it moves."""
     centre, total = 0j, 1e-9
     for contact in contacts:
         if contact.seam:
             centre, total = centre + contact.place, total + 1
     centre /= total
-    xx = yy = tt = 1e-3
-    xy = xt = yt = gx = gy = gt = 0.0
+    system = np.zeros((4, 5))  # for x, y, turn and gap, with the right-hand side
+    system[0, 0] = system[1, 1] = system[2, 2] = 1e-3
+    system[3, 3] = 1 / (gap_spread_px**2 + 1e-12)
+    system[3, 4] = -gap_px * system[3, 3]
     for contact in contacts:
         if contact.seam:
             across, lengthwise = pull(contact, scale_px)
-            for n, weight, wanted in (
-                (contact.normal, across, -contact.depth),
-                (-1j * contact.normal, lengthwise, contact.slip),
+            for n, weight, widens, wanted in (
+                (contact.normal, across, 1.0, -contact.depth),
+                (-1j * contact.normal, lengthwise, 0.0, contact.slip),
             ):
-                x, y, t = n.real, n.imag, ((contact.place - centre).conjugate() * n).imag / 30
-                xx, yy, tt = xx + weight * x * x, yy + weight * y * y, tt + weight * t * t
-                xy, xt, yt = xy + weight * x * y, xt + weight * x * t, yt + weight * y * t
-                gx, gy, gt = gx + weight * x * wanted, gy + weight * y * wanted, gt + weight * t * wanted
-    yy, yt, gy = yy - xy * xy / xx, yt - xy * xt / xx, gy - xy * gx / xx
-    t = (gt - xt * gx / xx - yt * gy / yy) / (tt - xt * xt / xx - yt * yt / yy)
-    y = (gy - yt * t) / yy
-    x = (gx - xy * y - xt * t) / xx
+                row = (n.real, n.imag, ((contact.place - centre).conjugate() * n).imag / 30, widens, wanted)
+                for i in range(4):
+                    for j in range(5):
+                        system[i, j] += weight * row[i] * row[j]
+    for i in range(4):
+        for other in range(4):
+            share = system[other, i] / system[i, i] * (other != i)
+            for j in range(5):
+                system[other, j] -= share * system[i, j]
+    x, y, t, gap = [system[i, 4] / system[i, i] for i in range(4)]
     turn = np.exp(1j * t / 30)
-    return (turn, centre - turn * centre + complex(x, y)), abs(x) + abs(y) + 2 * abs(t)
+    return (turn, centre - turn * centre + complex(x, y)), gap, abs(x) + abs(y) + 2 * abs(t)
 
 
 @njit(cache=True)
-def grow_seam(outlines: Outlines, layout: Layout, pairs: np.ndarray, pose: Pose) -> tuple[Pose, np.ndarray, float]:
-    """Refits `pose`, which takes the assembly of each b into that of its a. Also returns contacts and their score."""
-    contacts = find_contacts(outlines, layout, pairs, pose, True)
+def grow_seam(
+    outlines: Outlines, layout: Layout, pairs: np.ndarray, pose: Pose
+) -> tuple[Pose, float, np.ndarray, float]:
+    """Refits `pose`, which takes the assembly of each b into that of its a. Also returns gap, contacts and score."""
+    contacts, gap_px = find_contacts(outlines, layout, pairs, pose, 0.0, True), 0.0
     for scale_px in (2.5, 1.3):
         for _ in range(4):
-            step, moved_px = _step(contacts, scale_px)
-            pose = compose(step, pose)
-            contacts = find_contacts(outlines, layout, pairs, pose, True)
+            step, wider_px, moved_px = _step(contacts, scale_px, gap_px, outlines.gap_spread_px)
+            pose, gap_px = compose(step, pose), gap_px + wider_px
+            contacts = find_contacts(outlines, layout, pairs, pose, gap_px, True)
             if moved_px < 0.4:
                 break
     score = 0.0
     for contact in contacts:
         score += worth(contact)
-    return pose, contacts, score
+    return pose, gap_px, contacts, score
 
 
 @njit(cache=True, fastmath=True)
@@ -119,25 +125,29 @@ def _pose_at(outlines: Outlines, a: int, b: int, i: int, j: int) -> Pose:
 
 @njit(cache=True)
 def match_pairs(
-    outlines: Outlines, layout: Layout, candidates: np.ndarray, votes: np.ndarray, hypotheses: int
+    outlines: Outlines, layout: Layout, candidates: np.ndarray, nodes: np.ndarray, hypotheses: int
 ) -> np.ndarray:
-    """For each candidate pair, the likeliest way that b's free outline fits against a's, if there is any."""
-    seeds, count, starts = np.empty(len(candidates), SEED), 0, outlines.starts
+    """For each candidate pair, the likeliest way that b's free outline fits against a's. Its score is 0 if none does.
+
+    `nodes` may name, for a pair, the place along each outline to start from; with -1, the matching matrix decides.
+    """
+    seeds, starts = np.zeros(len(candidates), SEED), outlines.starts
     for k in range(len(candidates)):
-        a, b = candidates[k, 0], candidates[k, 1]
+        a, b, seed = candidates[k, 0], candidates[k, 1], seeds[k]
         rows = starts[a] + np.nonzero(layout.free[starts[a] : starts[a + 1]])[0]
         columns = starts[b] + np.nonzero(layout.free[starts[b] : starts[b + 1]])[0]
         if min(len(rows), len(columns)) <= HALF_DIAGONAL:
             continue
-        matrix = (outlines.descriptors[rows] * outlines.signs) @ outlines.descriptors[columns].T
-        frame_a, frame_b = (layout.turns[a], layout.shifts[a]), (layout.turns[b], layout.shifts[b])
-        seed, best = seeds[count], LEAST_SCORE
-        for i, j in _peaks(matrix, hypotheses):
-            start = compose(frame_a, compose(_pose_at(outlines, a, b, rows[i], columns[j]), invert(frame_b)))
-            pose, _, score = grow_seam(outlines, layout, candidates[k : k + 1], start)
-            if score > best:
-                seed.a, seed.b, seed.score, seed.votes, best = a, b, score, votes[k], score
-                seed.turn, seed.shift = compose(invert(frame_a), compose(pose, frame_b))
-                seed.place = outlines.points[POINTS_PER_NODE * columns[j]]
-        count += best > LEAST_SCORE
-    return seeds[:count]
+        peaks = [(starts[a] + nodes[k, 0], starts[b] + nodes[k, 1])]
+        if nodes[k, 0] < 0:
+            matrix = (outlines.descriptors[rows] * outlines.signs) @ outlines.descriptors[columns].T
+            peaks = [(rows[i], columns[j]) for i, j in _peaks(matrix, hypotheses)]
+        for i, j in peaks:
+            turn, shift = _pose_at(outlines, a, b, i, j)
+            apart = (layout.wear_px[a] + layout.wear_px[b]) * outlines.normals[POINTS_PER_NODE * i]
+            start = assembly_pose(layout, a, b, (turn, shift - apart))
+            pose, _, _, score = grow_seam(outlines, layout, candidates[k : k + 1], start)
+            if score > max(seed.score, LEAST_SCORE):
+                seed.a, seed.b, seed.score, seed.place = a, b, score, outlines.points[POINTS_PER_NODE * j]
+                seed.turn, seed.shift = pair_pose(layout, a, b, pose)
+    return seeds

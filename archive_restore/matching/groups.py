@@ -7,16 +7,17 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from archive_restore.geometry.poses import Pose, compose, invert
+from archive_restore.geometry.poses import Pose, flipped, invert
 from archive_restore.matching.contacts import find_contacts, near_pairs
-from archive_restore.matching.evidence import COLUMN, FEATURES, measure_seam, overlap
+from archive_restore.matching.evidence import measure_gap, measure_seam, overlap
+from archive_restore.matching.features import COLUMN, FEATURES
 from archive_restore.matching.fitting import LEAST_SCORE, SEED, grow_seam
-from archive_restore.matching.outlines import Layout, Outlines
+from archive_restore.matching.outlines import Layout, Outlines, assembly_pose, pair_pose
 from archive_restore.matching.sides import anchors, mirrored_pose
 
 SAME_POSE_PX = 4.0
 SAME_POSE_TURN = 0.06
-_FEATURES = len(FEATURES)
+_TORN, _FRESCO = len(FEATURES["torn"]), len(FEATURES["fresco"])
 _BOTH_SIDES = ("score", "similarity", "colour_agreement")
 
 
@@ -36,26 +37,19 @@ def keep_seams(seams: Seams, kept: np.ndarray) -> Seams:
 
 
 @njit(cache=True)
-def assembly_pose(layout: Layout, seed: np.record) -> Pose:
-    """The pose that takes the assembly of a seed's b into that of its a."""
-    frame_a, frame_b = (layout.turns[seed.a], layout.shifts[seed.a]), (layout.turns[seed.b], layout.shifts[seed.b])
-    return compose(frame_a, compose((seed.turn, seed.shift), invert(frame_b)))
-
-
-@njit(cache=True)
 def fit_groups(
     outlines: Outlines, layout: Layout, fixed: np.ndarray, moving: np.ndarray, pose: Pose, veto: bool
-) -> tuple[Pose, np.ndarray, np.ndarray, np.ndarray, float]:
-    """The refitted pose, the near pairs, the contacts from both sides, and the score: -inf where overlap vetoes it."""
+) -> tuple[Pose, float, np.ndarray, np.ndarray, np.ndarray, float]:
+    """The refitted pose and gap, the near pairs, the contacts from both sides, and the score: -inf for a veto."""
     pairs = near_pairs(outlines, layout, fixed, moving, pose)
-    contacts = find_contacts(outlines, layout, pairs, pose, True)
+    contacts = find_contacts(outlines, layout, pairs, pose, 0.0, True)
     _, deep, _ = overlap(contacts, contacts[:0])
     if veto and deep > 150 + 3 * len(contacts):  # far past what refitting can mend
-        return pose, pairs, contacts, contacts, -np.inf
-    pose, contacts, score = grow_seam(outlines, layout, pairs, pose)
-    reverse = find_contacts(outlines, layout, pairs[:, ::-1].copy(), invert(pose), True)
+        return pose, 0.0, pairs, contacts, contacts, -np.inf
+    pose, gap_px, contacts, score = grow_seam(outlines, layout, pairs, pose)
+    reverse = find_contacts(outlines, layout, pairs[:, ::-1].copy(), invert(pose), gap_px, True)
     _, deep, _ = overlap(contacts, reverse)
-    return pose, pairs, contacts, reverse, -np.inf if veto and deep > 30 + 2 * max(score, 0.0) else score
+    return pose, gap_px, pairs, contacts, reverse, -np.inf if veto and deep > 30 + 2 * max(score, 0.0) else score
 
 
 @njit(cache=True)
@@ -63,11 +57,12 @@ def _weigh(
     outlines: Outlines, layout: Layout, seeds: np.ndarray, members: np.ndarray, bounds: np.ndarray, veto: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """`seeds` come sorted by pair of assemblies, best first; `bounds` gives each one's two spans of `members`."""
-    features, lengths = np.full((len(seeds), _FEATURES), np.nan, np.float32), np.zeros(len(seeds), np.int64)
+    eroded, lengths = outlines.gap_spread_px > 0, np.zeros(len(seeds), np.int64)
+    features = np.full((len(seeds), _FRESCO if eroded else _TORN), np.nan, np.float32)
     fitted, poses, nodes = seeds.copy(), [(0j, 0j, 0)][:0], [0][:0]
     for k in range(len(seeds)):
         seed = fitted[k]
-        a, b, pose = seed.a, seed.b, assembly_pose(layout, seed)
+        a, b, pose = seed.a, seed.b, assembly_pose(layout, seed.a, seed.b, (seed.turn, seed.shift))
         if k and (
             layout.owners[a] != layout.owners[seeds[k - 1].a] or layout.owners[b] != layout.owners[seeds[k - 1].b]
         ):
@@ -82,13 +77,16 @@ def _weigh(
             if attempt or repeated:
                 break
             fixed, moving = members[bounds[k, 0] : bounds[k, 1]], members[bounds[k, 2] : bounds[k, 3]]
-            pose, pairs, contacts, reverse, score = fit_groups(outlines, layout, fixed, moving, pose, veto)
+            pose, gap_px, pairs, contacts, reverse, score = fit_groups(outlines, layout, fixed, moving, pose, veto)
         if not repeated and score >= LEAST_SCORE:
             poses.append((pose[0], pose[1], k))
-            seed.turn, seed.shift = compose(invert((layout.turns[a], layout.shifts[a])), compose(pose, frame_b))
+            seed.turn, seed.shift = pair_pose(layout, a, b, pose)
             seed.score = score
             for column, value in enumerate(measure_seam(outlines, layout, pairs, contacts, reverse)):
                 features[k, column] = value
+            if eroded:
+                for column, value in enumerate(measure_gap(outlines, layout, pairs, contacts, gap_px)):
+                    features[k, _TORN + column] = value
             for contact in contacts:
                 if contact.seam:
                     nodes.append(contact.partner)
@@ -97,12 +95,8 @@ def _weigh(
     return fitted, features, lengths, np.array(nodes).reshape(-1, 2)
 
 
-def _flipped(seeds: np.ndarray) -> np.ndarray:
-    flipped = seeds.copy()
-    flipped["a"], flipped["b"] = seeds["b"], seeds["a"]
-    flipped["place"] = seeds["turn"] * seeds["place"] + seeds["shift"]
-    flipped["turn"], flipped["shift"] = invert((seeds["turn"], seeds["shift"]))
-    return flipped
+def seed_pose(layout: Layout, seed: np.void) -> Pose:
+    return assembly_pose(layout, int(seed["a"]), int(seed["b"]), (seed["turn"], seed["shift"]))
 
 
 def _weigh_backs(outlines: Outlines, layout: Layout, seams: Seams, veto: bool) -> np.ndarray:
@@ -114,9 +108,9 @@ def _weigh_backs(outlines: Outlines, layout: Layout, seams: Seams, veto: bool) -
         if owners[outlines.twins[a]] == owners[b]:  # a piece cannot join its own back
             allowed[row] = False
             continue
-        pose = mirrored_pose(outlines, layout, a, b, assembly_pose(layout, seams.seeds[row]))
+        pose = mirrored_pose(outlines, layout, a, b, seed_pose(layout, seams.seeds[row]))
         fixed, moving = (np.flatnonzero(owners == owners[twin]) for twin in outlines.twins[ends[row]])
-        _, pairs, contacts, reverse, score = fit_groups(outlines, layout, fixed, moving, pose, veto)
+        _, _, pairs, contacts, reverse, score = fit_groups(outlines, layout, fixed, moving, pose, veto)
         allowed[row] = score > -np.inf
         if allowed[row] and contacts["seam"].any():
             values = measure_seam(outlines, layout, pairs, contacts, reverse)
@@ -131,7 +125,7 @@ def weigh_seams(outlines: Outlines, layout: Layout, seeds: np.ndarray, whole_gro
     owners = layout.owners
     sizes = np.bincount(owners, minlength=len(owners))
     rank = sizes * len(owners) + np.arange(len(owners))
-    seeds = np.where(rank[owners[seeds["a"]]] < rank[owners[seeds["b"]]], _flipped(seeds), seeds).astype(SEED)
+    seeds = np.where(rank[owners[seeds["a"]]] < rank[owners[seeds["b"]]], flipped(seeds), seeds).astype(SEED)
     seeds = seeds[np.lexsort((-seeds["score"], owners[seeds["b"]], owners[seeds["a"]]))]
     ends = np.stack([seeds["a"], seeds["b"]], axis=1)
     if whole_groups:
@@ -149,8 +143,8 @@ def weigh_seams(outlines: Outlines, layout: Layout, seeds: np.ndarray, whole_gro
     return keep_seams(seams, _weigh_backs(outlines, layout, seams, veto)) if (outlines.twins >= 0).any() else seams
 
 
-def rivalry(seams: Seams, node_count: int) -> np.ndarray:
-    """(seams, 3): how strongly other seams claim the same edge: `rival_share`, `best_rival_share` and `lead`."""
+def rival_scores(seams: Seams, node_count: int) -> np.ndarray:
+    """(seams, 2): how strongly other seams claim each side of the same edge."""
     scores = seams.seeds["score"]
     claims = np.repeat(np.arange(len(scores)), 2 * seams.lengths)
     nodes, strengths = seams.nodes.ravel(), scores[claims]
@@ -159,5 +153,9 @@ def rivalry(seams: Seams, node_count: int) -> np.ndarray:
     leading = strengths == best[nodes]
     np.maximum.at(second, nodes[~leading], strengths[~leading])
     rivals = np.where(leading, second[nodes], best[nodes]).reshape(-1, 2)
-    sides = np.add.reduceat(rivals, np.cumsum(seams.lengths) - seams.lengths) / seams.lengths[:, None]
+    return np.add.reduceat(rivals, np.cumsum(seams.lengths) - seams.lengths) / seams.lengths[:, None]
+
+
+def rivalry(scores: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """(seams, 3): `rival_share`, `best_rival_share` and `lead`."""
     return np.stack([sides.mean(1) / scores, sides.max(1) / scores, scores - sides.max(1)], axis=1).astype(np.float32)

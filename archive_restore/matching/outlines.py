@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
+from archive_restore.geometry.poses import Pose, compose, invert
 from archive_restore.geometry.ribbon import POINTS_PER_NODE
 from archive_restore.models.descriptors import QUANTUM, codes_of, outline_of, partner_signs
 
@@ -29,6 +31,7 @@ class Outlines(NamedTuple):
     cells: np.ndarray  # for each cell, the nearest point of its fragment
     twins: np.ndarray  # (fragments,): the other side of the same piece, or -1
     mirrors: np.ndarray  # (fragments, 2): the pose that takes the conjugate of a fragment's frame to its twin's
+    gap_spread_px: float  # how far a seam's gap may differ from what the wear of its two sides explains
 
 
 class Layout(NamedTuple):
@@ -40,6 +43,30 @@ class Layout(NamedTuple):
     wear_px: np.ndarray  # how much the fragment has lost all round
     seam_quality: np.ndarray  # (fragments, 3): nodes in its closed seams, their total similarity and misfit
     free: np.ndarray  # (nodes,): not yet part of a seam
+
+    def members(self, fragment: int) -> np.ndarray:
+        return np.flatnonzero(self.owners == self.owners[fragment])
+
+    def move(self, moving: np.ndarray, onto: int, pose: Pose) -> None:
+        """Adds a whole assembly to that of `onto`. `pose` takes the one's frame into the other's."""
+        self.turns[moving], self.shifts[moving] = compose(pose, (self.turns[moving], self.shifts[moving]))
+        self.owners[moving] = self.owners[onto]
+
+    def lay_against(self, a: int, b: int, pose: Pose) -> None:
+        """The same, given the pose of fragment `b` in the frame of fragment `a`."""
+        self.move(self.members(b), a, assembly_pose(self, a, b, pose))
+
+
+@register_jitable
+def assembly_pose(layout: Layout, a: int, b: int, pose: Pose) -> Pose:
+    """The pose that takes the assembly of `b` into that of `a`, given the one that takes `b` itself into `a`."""
+    return compose((layout.turns[a], layout.shifts[a]), compose(pose, invert((layout.turns[b], layout.shifts[b]))))
+
+
+@register_jitable
+def pair_pose(layout: Layout, a: int, b: int, pose: Pose) -> Pose:
+    """The other way round."""
+    return compose(invert((layout.turns[a], layout.shifts[a])), compose(pose, (layout.turns[b], layout.shifts[b])))
 
 
 @njit(cache=True)
@@ -78,7 +105,9 @@ def _fill(outlines: Outlines) -> None:
         _fill_grid(grid, (points - outlines.corners[f]) / CELL_PX)
 
 
-def gather_outlines(described: Sequence[np.ndarray], twins: np.ndarray, mirrors: np.ndarray) -> Outlines:
+def gather_outlines(
+    described: Sequence[np.ndarray], twins: np.ndarray, mirrors: np.ndarray, gap_spread_px: float = 0
+) -> Outlines:
     """`described` holds each fragment's packed nodes; none may be empty."""
     starts = np.append(0, np.cumsum([len(nodes) for nodes in described]))
     nodes = np.concatenate(described)
@@ -107,14 +136,15 @@ def gather_outlines(described: Sequence[np.ndarray], twins: np.ndarray, mirrors:
         cells=np.full(sizes.sum(), -1, np.int32),
         twins=twins,
         mirrors=mirrors,
+        gap_spread_px=float(gap_spread_px),
     )
     _fill(outlines)
     return outlines
 
 
-def loose_layout(outlines: Outlines) -> Layout:
+def loose_layout(node_counts: np.ndarray) -> Layout:
     """Every fragment on its own."""
-    count = len(outlines.centres)
+    count = len(node_counts)
     turns, shifts = np.ones(count, complex), np.zeros(count, complex)
-    free = np.ones(outlines.starts[-1], bool)
+    free = np.ones(node_counts.sum(), bool)
     return Layout(np.arange(count), turns, shifts, np.zeros(count), np.zeros((count, 3)), free)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from archive_restore.geometry.ribbon import POINTS_PER_NODE
+from archive_restore.matching.groups import Seams
 from archive_restore.matching.outlines import Outlines
 from archive_restore.models.descriptors import QUANTUM
 from archive_restore.models.windows import WINDOW_NODES, Windows
@@ -20,7 +21,9 @@ def _centre(outlines: Outlines, seed: np.void, facing: np.ndarray) -> np.ndarray
     return own[np.argmin(np.abs(places - places.mean()))]
 
 
-def cut_windows(outlines: Outlines, seeds: np.ndarray, facing: list[np.ndarray]) -> Windows:
+def cut_windows(outlines: Outlines, seams: Seams, rows: np.ndarray) -> Windows:
+    seeds, last = seams.seeds[rows], np.cumsum(seams.lengths)
+    facing = [seams.nodes[last[row] - seams.lengths[row] : last[row]] for row in rows]
     centres = np.array([_centre(outlines, seed, nodes) for seed, nodes in zip(seeds, facing, strict=True)])
     ends = np.stack([seeds["a"], seeds["b"]], axis=1)
     first, count = outlines.starts[ends][..., None], np.diff(outlines.starts)[ends][..., None]

@@ -10,13 +10,14 @@ from torch import Tensor, nn
 from torch_geometric.nn import DeepGCNLayer, MessagePassing
 
 from archive_restore.geometry.ribbon import POINTS_PER_NODE, Ribbon
-from archive_restore.models.patches import CONTOUR_WIDTH, TEXTURE_WIDTH, Patches, Rings, cut_patches
+from archive_restore.models.batching import Batcher
+from archive_restore.models.patches import CONTOUR_WIDTH, RELIEF_WIDTH, TEXTURE_WIDTH, Patches, Rings, cut_patches
+from archive_restore.models.precision import mixed_precision
 from archive_restore.settings import NetworkSettings
 
 BRANCH_REACHES = (1, 2, 1)  # how many nodes away each layer looks; deeper networks repeat the pattern
 TRUNK_REACHES = (1, 2, 4, 6, 1)
 FUSION_WINDOW = (-1, 0, 1)
-NODES_PER_BATCH = 2000  # few enough for the activations to stay in a CPU's cache
 
 
 class DirectedConv(MessagePassing):
@@ -74,33 +75,36 @@ class WindowAttention(nn.Module):
 
 
 class Encoder(nn.Module):
-    def __init__(self, settings: NetworkSettings) -> None:
+    def __init__(self, settings: NetworkSettings, reliefs: bool = False) -> None:
         super().__init__()
         width = settings.branch_width
         self.texture = ResGCN(TEXTURE_WIDTH, width, settings.branch_layers, BRANCH_REACHES)
         self.contour = ResGCN(CONTOUR_WIDTH, width, settings.branch_layers, BRANCH_REACHES)
+        self.relief = ResGCN(RELIEF_WIDTH, width, settings.relief_layers, BRANCH_REACHES) if reliefs else None
         self.texture_attention = WindowAttention(width, settings.fusion_heads)
         self.contour_attention = WindowAttention(width, settings.fusion_heads)
         self.trunk = ResGCN(2 * width, settings.trunk_width, settings.trunk_layers, TRUNK_REACHES)
         self.head = nn.Linear(settings.trunk_width, settings.descriptor_width)
+        self.width, self.batcher = settings.descriptor_width, Batcher()
 
     def forward(self, patches: Patches) -> Tensor:
         """(nodes, descriptor_width): a unit descriptor for each node."""
         rings = patches.rings
         texture, contour = self.texture(patches.texture, rings), self.contour(patches.contour, rings)
+        if self.relief and patches.relief is not None:  # a slab has its first row everywhere, and a picture nowhere
+            contour = contour + self.relief(patches.relief, rings) * patches.relief[:, :1]
         window = rings.neighbours(FUSION_WINDOW).T
         fused = [self.texture_attention(texture, contour, window), self.contour_attention(contour, texture, window)]
         return nn.functional.normalize(self.head(self.trunk(torch.cat(fused, dim=1), rings)).float(), dim=1)
 
-    @torch.inference_mode()
     def describe(self, ribbons: Sequence[Ribbon]) -> list[np.ndarray]:
         """Each ribbon's descriptors, (nodes, descriptor_width)."""
-        device = self.head.weight.device
-        nodes = np.array([len(ribbon.points) // POINTS_PER_NODE for ribbon in ribbons], int)
-        batches = np.cumsum(nodes) // (NODES_PER_BATCH if device.type == "cpu" else 100 * NODES_PER_BATCH)
-        described: list[np.ndarray] = []
-        for batch in np.unique(batches):
-            members = np.flatnonzero(batches == batch)
-            descriptors = self(cut_patches([ribbons[i] for i in members.tolist()], device)).cpu().numpy()
-            described += np.split(descriptors, np.cumsum(nodes[members])[:-1])
-        return described
+        device, nodes = self.head.weight.device, [len(ribbon.points) // POINTS_PER_NODE for ribbon in ribbons]
+
+        def run(batch: list[int]) -> list[np.ndarray]:
+            patches = cut_patches([ribbons[i] for i in batch], device)
+            with mixed_precision(device):
+                descriptors = self(patches)
+            return np.split(descriptors.cpu().numpy(), np.cumsum([nodes[i] for i in batch])[:-1])
+
+        return self.batcher(run, nodes, device)

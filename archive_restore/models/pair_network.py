@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -10,7 +9,6 @@ from archive_restore.models.descriptors import QUANTUM
 from archive_restore.models.windows import WINDOW_NODES, Windows
 from archive_restore.settings import NetworkSettings
 
-PAIRS_PER_BATCH = 64
 _HINTS = 12
 
 
@@ -81,9 +79,3 @@ class PairNetwork(nn.Module):
         matrices = [x[:, 0] @ x[:, 1].mT / 32, 3 * descriptors[:, 0] @ descriptors[:, 1].mT, 3 * nearness[:, 0].exp()]
         image = torch.stack([matrix.float() for matrix in matrices], -1).permute(0, 3, 1, 2)
         return self.head(torch.cat([self.scorer(image), x.mean((1, 2))], 1))[:, 0].float()
-
-    @torch.inference_mode()
-    def logits(self, windows: Windows) -> np.ndarray:
-        starts = range(0, len(windows.codes), PAIRS_PER_BATCH)
-        batches = (Windows(*(part[start : start + PAIRS_PER_BATCH] for part in windows)) for start in starts)
-        return np.concatenate([self(batch).cpu().numpy() for batch in batches])

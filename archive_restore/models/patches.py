@@ -15,6 +15,8 @@ PATCH_POINTS = (-1, 0, 1)
 CHORDS = (1, 2, 3, 4, 6, 8, 12, 16)
 TEXTURE_WIDTH = (len(PATCH_POINTS) + 1) * len(DEPTHS_PX) * 3
 CONTOUR_WIDTH = 5 * len(CHORDS)
+RELIEF_ROWS = [1, 2, 4, 5, 6, 7, 9, 11, 13, 15, 18]
+RELIEF_WIDTH = (len(PATCH_POINTS) + 2) * len(RELIEF_ROWS)
 _OPPONENT_COLOURS = torch.tensor([[0.3, 0.59, 0.11], [1.0, -1.0, 0.0], [0.5, 0.5, -1.0]]).T
 
 
@@ -42,6 +44,7 @@ class Rings:
 class Patches:
     texture: Tensor  # (nodes, TEXTURE_WIDTH)
     contour: Tensor  # (nodes, CONTOUR_WIDTH)
+    relief: Tensor | None  # (nodes, RELIEF_WIDTH), all zero for a picture; None if the batch holds no slab
     rings: Rings
 
 
@@ -73,9 +76,24 @@ def _contour(points: Tensor, rings: Rings) -> Tensor:
     return _compressed(8 * torch.cat([turn, ahead.imag, behind.imag, 1 - ahead.real, 1 - behind.real], dim=1))
 
 
+def _relief(offsets_px: Tensor, rings: Rings) -> Tensor:
+    """Which rows the slab has, the face's slope down to each, and each sample's departure from that."""
+    present = offsets_px[::POINTS_PER_NODE].isfinite()
+    mean = offsets_px[rings.neighbours(range(-3, 4), POINTS_PER_NODE)].nanmean(1)
+    detail = offsets_px[rings.neighbours(PATCH_POINTS, POINTS_PER_NODE)] - mean[:, None]
+    slopes = mean.diff(dim=1, prepend=torch.zeros_like(mean[:, :1]))
+    return torch.cat([present, _compressed(3 * slopes), _compressed(4 * detail).flatten(1)], dim=1).nan_to_num()
+
+
 def cut_patches(ribbons: Sequence[Ribbon], device: torch.device) -> Patches:
     lengths = torch.tensor([len(ribbon.points) for ribbon in ribbons], device=device)
     points = torch.from_numpy(np.concatenate([ribbon.points for ribbon in ribbons])).to(device)
     colours = torch.from_numpy(np.concatenate([ribbon.colours for ribbon in ribbons])).to(device)
-    rings = Rings(lengths)
-    return Patches(_texture(colours, rings), _contour(points, rings), Rings(lengths // POINTS_PER_NODE))
+    rings, relief = Rings(lengths), None
+    if any(ribbon.relief is not None for ribbon in ribbons):
+        faces = [
+            np.full((len(r.points), len(RELIEF_ROWS)), np.nan) if r.relief is None else r.relief[:, RELIEF_ROWS]
+            for r in ribbons
+        ]
+        relief = _relief(torch.from_numpy(np.concatenate(faces, dtype=np.float32)).to(device), rings)
+    return Patches(_texture(colours, rings), _contour(points, rings), relief, Rings(lengths // POINTS_PER_NODE))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from scipy.sparse import coo_array, csr_array
 from archive_restore.archive.segments import Segment, Segments
 from archive_restore.clustering.propagation import bounded_clusters, relabelled
 from archive_restore.pipeline.graph import PartedGraph
-from archive_restore.pipeline.state import members_of
+from archive_restore.pipeline.state import linked, members_of
 from archive_restore.runtime.workers import Workers
 from archive_restore.search.votes import STRONG_VOTES
 
@@ -20,8 +20,12 @@ from archive_restore.search.votes import STRONG_VOTES
 @dataclass(frozen=True)
 class Plan:
     units: list[np.ndarray]  # the fragments of each
-    candidates: list[Any]  # futures: the candidates inside units, and their unit, sorted by it
-    unmet: np.ndarray  # fragments with a strong candidate in another unit
+    candidates: list[Any] = field(
+        default_factory=list
+    )  # futures: the candidates inside units, and their unit, sorted by it
+    unmet: np.ndarray = field(
+        default_factory=lambda: np.empty(0, int)
+    )  # fragments with a strong candidate in another unit
 
 
 def _edges(store: Segments, segment: Segment, nodes: np.ndarray) -> tuple[csr_array, np.ndarray]:
@@ -48,18 +52,28 @@ def _packed(sizes: np.ndarray, bound: int) -> np.ndarray:
     return units
 
 
+def plan_links(sheets: np.ndarray, a: np.ndarray, b: np.ndarray, bound: int) -> list[np.ndarray]:
+    """Units that hold these pairs of fragments, with their sheets, and nothing else."""
+    groups = linked(len(sheets), sheets[a], sheets[b])[sheets]
+    units = _packed(np.bincount(groups, np.isin(groups, groups[a])).astype(int), bound)[groups]
+    return members_of(units)[int(units.min() < 0) :]
+
+
 def plan_round(
-    store: Segments, workers: Workers, candidates: Sequence[Segment], sheets: np.ndarray, bound: int
+    store: Segments, workers: Workers, candidates: Sequence[Segment], sheets: np.ndarray, bound: int, heaviest: int
 ) -> Plan:
-    """`sheets` labels the fragments that must stay together: an assembly, and its other side."""
+    """`sheets` labels the fragments that must stay together: an assembly, and its other side.
+
+    Each weighs as many as its fragments, up to `heaviest`, and a cluster weighs at most `bound`.
+    """
     ray = workers.ray
     _, nodes, sizes = np.unique(sheets, return_inverse=True, return_counts=True)
     shared = ray.share(nodes)
     pieces, involved = zip(
         *(ray.submit(_edges, store, segment, shared, returns=2) for segment in candidates), strict=True
     )
-    # However large assemblies grow, a few must fit in one cluster, or the parts of a large source could never meet.
-    clusters = bounded_clusters(PartedGraph(ray, pieces, len(sizes)), np.minimum(sizes, max(bound // 4, 1)), bound)
+    sizes = np.minimum(sizes, max(heaviest, 1))
+    clusters = bounded_clusters(PartedGraph(ray, pieces, len(sizes)), sizes, bound)
     busy = np.zeros(len(sizes), bool)
     for future in involved:
         busy[ray.result(future)] = True

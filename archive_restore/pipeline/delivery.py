@@ -11,7 +11,10 @@ from archive_restore.archive.manifests import manifest_name
 from archive_restore.archive.tables import Scan
 from archive_restore.errors import CatalogueError, RestoreError, SettingsError
 from archive_restore.scans.catalogue import DPI_RANGE, Details, read_catalogue
-from archive_restore.scans.listing import find_masks, is_clutter
+from archive_restore.scans.listing import find_masks, find_textures, is_clutter, solid_kind
+from archive_restore.scans.solids import MM_PER_UNIT
+from archive_restore.scans.spreadsheets import MAX_BYTES
+from archive_restore.settings import MATERIALS
 
 OUTPUT_MARK = ".archive-restore"  # `export` leaves this in its folder, whose pictures are no scans
 
@@ -20,9 +23,11 @@ OUTPUT_MARK = ".archive-restore"  # `export` leaves this in its folder, whose pi
 class Delivery:
     folder: Folder
     scans: dict[str, Scan]  # by URL
-    masks: set[str] = field(default_factory=set)  # URLs
+    masks: set[str] = field(default_factory=set)  # URLs, of textures too
     details: dict[str, Details] = field(default_factory=dict)  # by file
     dpi: float = 0
+    material: str = ""
+    units: str = ""
     not_found: list[str] = field(default_factory=list)
     whole: bool = True  # whether `scans` is all that the folder holds
 
@@ -31,6 +36,8 @@ class Delivery:
         scan = replace(
             last, file=listed.file, size=listed.size, stamp=listed.stamp, mask=listed.mask, dpi=self.dpi or last.dpi
         )
+        units = (self.units or last.units) if solid_kind(listed.file) else ""
+        scan = replace(scan, material=self.material or last.material, units=units)
         if details := self.details.get(listed.file):
             scan = replace(replace(scan, **vars(details)), dpi=details.dpi or self.dpi)
         return scan
@@ -47,7 +54,7 @@ def _files(folder: Folder) -> dict[str, Listed]:
 
 def list_delivery(folder: Folder) -> Delivery:
     files = _files(folder)
-    masks, scans = find_masks(list(files)), {}
+    masks, scans = find_masks(list(files)) | find_textures(list(files)), {}
     for name in sorted(files.keys() - masks.values()):
         _, size, stamp = files[name]
         stamp += f" {files[masks[name]].size} {files[masks[name]].stamp}" if name in masks else ""
@@ -55,21 +62,38 @@ def list_delivery(folder: Folder) -> Delivery:
     return Delivery(folder, scans, {f"{folder.url}/{name}" for name in masks.values()})
 
 
+def read_file(location: str | os.PathLike[str]) -> bytes:
+    """A table, on disk or on S3."""
+    folder, _, name = open_folder(location).url.rpartition("/")
+    if isinstance(data := open_folder(folder or "/").read([Span(name, 0, MAX_BYTES + 1)])[0], OSError):
+        raise CatalogueError(f"{location}: {data.strerror or data}")
+    return data
+
+
 def take_delivery(
-    location: str | os.PathLike[str], catalogue: str | os.PathLike[str] | None, dpi: float | None
+    location: str | os.PathLike[str],
+    catalogue: str | os.PathLike[str] | None,
+    dpi: float | None,
+    material: str,
+    units: str | None,
+    may_be_empty: bool = False,
 ) -> Delivery:
     """Refuses a folder with no scans, or a bad catalogue, before anything is written."""
+    if material not in ("", *MATERIALS) or units not in (None, *MM_PER_UNIT):
+        raise SettingsError(
+            f"the material must be auto, {', '.join(MATERIALS)}, and the units {', '.join(MM_PER_UNIT)}"
+        )
     if dpi is not None and not DPI_RANGE[0] <= dpi <= DPI_RANGE[1]:
         raise SettingsError(f"dpi must lie between {DPI_RANGE[0]} and {DPI_RANGE[1]}, not {dpi:g}")
-    delivery = replace(list_delivery(open_folder(location)), dpi=dpi or 0)
-    if not delivery.scans:
-        path = Path(url := delivery.folder.url)
+    delivery = replace(list_delivery(open_folder(location)), dpi=dpi or 0, material=material, units=units or "")
+    path = Path(url := delivery.folder.url)
+    if not delivery.scans and not (may_be_empty and ("://" in url or path.is_dir())):
         cause = "is a file; give the folder that holds the scans" if path.is_file() else "holds no scans"
         raise RestoreError(f"{url} {cause if '://' in url or path.exists() else 'does not exist'}")
     if not catalogue:
         return delivery
-    folder, _, name = open_folder(catalogue).url.rpartition("/")
-    if isinstance(data := open_folder(folder or "/").read([Span(name)])[0], OSError):
-        raise CatalogueError(f"{catalogue}: {data.strerror or data}")
-    details, not_found = read_catalogue(os.fspath(catalogue), data, [scan.file for scan in delivery.scans.values()])
+    files = [scan.file for scan in delivery.scans.values()]
+    details, not_found = read_catalogue(os.fspath(catalogue), read_file(catalogue), files)
+    if not_found and not details and not may_be_empty:
+        raise CatalogueError(f"{catalogue}: none of its files is among the scans; the first is {not_found[0]!r}")
     return replace(delivery, details=details, not_found=not_found)

@@ -2,56 +2,66 @@
 
 from __future__ import annotations
 
+import threading
 from typing import Literal
 
 import numpy as np
 
 from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segment, Segments
+from archive_restore.meters import observe
 from archive_restore.models.weights import ENCODER, Weights
 from archive_restore.pipeline.inventory import Inventory
-from archive_restore.pipeline.reading import cut_fragments
+from archive_restore.pipeline.reading import cut_fragments, read_slabs
 from archive_restore.pipeline.recipe import Recipe
 from archive_restore.runtime.workers import Workers
 
-MAX_OUTLINE_POINTS = 14_000  # matching two outlines takes memory in the product of their lengths
-
 
 class _Describer:
+    """On a GPU it is called from several threads, which read and trace while one of them runs the encoder."""
+
     def __init__(self, has_gpu: bool, weights: Weights) -> None:
         import torch
 
-        from archive_restore.models.encoder import Encoder
+        from archive_restore.models.describing import new_encoder
 
         torch.set_num_threads(1)
-        device: Literal["cpu", "cuda"] = "cuda" if has_gpu and torch.cuda.is_available() else "cpu"
-        self.encoder = weights.load(Encoder(weights.networks), ENCODER, device)
+        self.device: Literal["cpu", "cuda"] = "cuda" if has_gpu and torch.cuda.is_available() else "cpu"
+        self.material, self.turn = weights.material, threading.Lock()
+        self.encoder = weights.load(new_encoder(weights.material, weights.networks), ENCODER, self.device)
 
     def __call__(self, store: Segments, scans: Segment, zooms: np.ndarray) -> Segment:
-        from archive_restore.clustering.sources import style_of
-        from archive_restore.geometry.ribbon import trace_ribbon
-        from archive_restore.models.descriptors import no_nodes, pack_nodes
+        import torch
 
-        rows = np.flatnonzero(zooms).tolist()
-        cut = cut_fragments(store, [(scans, row) for row in rows])
-        traced = {rows[place]: trace_ribbon(rgba, float(zooms[rows[place]])) for place, rgba in cut}
-        ribbons = {row: ribbon for row, ribbon in traced.items() if ribbon and len(ribbon.points) <= MAX_OUTLINE_POINTS}
-        nodes = [no_nodes(self.encoder.head.out_features)] * max(len(zooms), 1)
-        for (row, ribbon), descriptors in zip(
-            ribbons.items(), self.encoder.describe(list(ribbons.values())), strict=True
-        ):
-            nodes[row] = pack_nodes(ribbon, descriptors)
-        lengths = np.array([len(row) for row in nodes], np.int32)
-        return store.write({"nodes": nodes, "lengths": lengths, "styles": np.stack([style_of(row) for row in nodes])})
+        from archive_restore.clustering.sources import style_of
+        from archive_restore.models.describing import Traced, describe, trace
+
+        rows, traced = [(scans, row) for row in np.flatnonzero(zooms).tolist()], [Traced(None)] * max(len(zooms), 1)
+        slabs = read_slabs(store, rows)
+        for place, rgba in cut_fragments(store, rows):
+            row, slab = rows[place][1], slabs.get(place)
+            traced[row] = trace(self.material, rgba, float(zooms[row]), slab.relief if slab else None)
+        with self.turn:
+            nodes, details = describe(self.material, self.encoder, traced)
+        observe("gpu_memory_bytes", torch.cuda.max_memory_allocated() if self.device == "cuda" else 0)
+        columns = {
+            "nodes": nodes,
+            "lengths": np.array([len(row) for row in nodes], np.int32),
+            "styles": np.stack([style_of(row) for row in nodes]),
+        }
+        more = {"details": details, "blank": np.array([fragment.blank for fragment in traced])}
+        return store.write(columns | ({} if self.material == "torn" else more))
 
 
 def embed(inventory: Inventory, workers: Workers, recipe: Recipe) -> None:
     archive = inventory.archive
-    missing = {
-        key: (archive.segments, scans, zooms)
-        for level in recipe.levels
-        for key, scans, zooms in zip(level.keys, inventory.segments, level.zooms, strict=True)
-        if key not in archive.entries
-    }
-    for key, segment in workers.pooled("Describing edges", missing, _Describer, recipe.weights):
-        archive.commit({key: Entry(segment)})
+    for material in recipe.materials:
+        levels = [level for level in recipe.levels if level.scale.weights.material == material]
+        missing = {
+            key: (archive.segments, scans, zooms)
+            for level in levels
+            for key, scans, zooms in zip(level.keys, inventory.segments, level.zooms, strict=True)
+            if key not in archive.entries
+        }
+        for key, segment in workers.pooled("embed", missing, _Describer, levels[0].scale.weights):
+            archive.commit({key: Entry(segment)})

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from archive_restore.clustering.propagation import Proposals, best_labels, one_part, relabelled
+from archive_restore.meters import observe
 
 if TYPE_CHECKING:
     from archive_restore.runtime.session import Session
@@ -27,6 +28,7 @@ class PartedGraph:
         self.parts = [ray.submit(_gather, part, count, *pieces) for part in range(count)]
 
     def propose(self, labels: np.ndarray, sizes: np.ndarray, bound: int) -> Sequence[Proposals]:
+        observe("propagation_rounds", 1)
         futures = [self.ray.submit(best_labels, part, labels, sizes, bound) for part in self.parts]
         return [self.ray.result(future) for future in futures]
 

@@ -12,7 +12,8 @@ from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segment
 from archive_restore.archive.tables import stretch_dtype
 from archive_restore.pipeline.inventory import Inventory, Shelf
-from archive_restore.pipeline.recipe import LAYOUT, Level
+from archive_restore.pipeline.outcome import LAYOUT
+from archive_restore.pipeline.recipe import Level
 from archive_restore.runtime.workers import Workers
 from archive_restore.settings import SearchSettings
 
@@ -105,7 +106,7 @@ def update_index(
         )
         return workers.ray.submit(_build_part, part, archive.segment(router), settings.index_every)
 
-    for batches, segment in workers.results("Indexing", missing, start):
+    for batches, segment in workers.results("index", missing, start):
         covers = [level.keys[batch] for batch in batches]
         parts.append(f"index/{router}/{digest(covers)}")
         archive.commit({parts[-1]: Entry(segment, {"covers": covers})})

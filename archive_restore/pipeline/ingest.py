@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +13,8 @@ from archive_restore.archive.archive import Archive, digest
 from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segment
 from archive_restore.archive.tables import Scan, pack_scans
-from archive_restore.errors import RestoreError, WorkerError
+from archive_restore.errors import RestoreError, WorkerError, rejection_cause
+from archive_restore.meters import observe
 from archive_restore.models.weights import Weights
 from archive_restore.pipeline.delivery import Delivery
 from archive_restore.pipeline.inventory import Inventory
@@ -48,7 +50,9 @@ def _batches(scans: Sequence[Scan]) -> Iterator[list[Scan]]:
 def _commit(inventory: Inventory, scans: Sequence[Scan], segment: Segment, folder: str = "") -> None:
     """The key names these very changes, so two writers that make the same ones store them once."""
     last = [inventory.keys[inventory.batch_of[scan.url]] if scan.url in inventory.scans else "" for scan in scans]
-    inventory.archive.commit({f"scans/{digest(pack_scans(scans), last)}": Entry(segment, {"folder": folder})})
+    inventory.archive.commit(
+        {f"scans/{digest(pack_scans(scans), last)}": Entry(segment, {"folder": folder, "time": time.time()})}
+    )
 
 
 def _amend(inventory: Inventory, scans: list[Scan]) -> None:
@@ -69,8 +73,10 @@ class _Reader:
         try:
             segment, contents = self.ray.result(future)
         except WorkerError:  # some file kills its worker: halve the batch until it stands alone
+            observe("retries", 1, label="worker")
             if len(batch) == 1:
                 reason = "reading it crashed the decoder or ran out of memory"
+                observe("rejections", 1, label=rejection_cause(reason))
                 return _amend(self.inventory, [replace(batch[0], stamp="", reason=reason)])
             for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
                 self.finish(half, self.start(half))
@@ -83,15 +89,16 @@ class _Reader:
         return _commit(self.inventory, batch, segment, self.folder)
 
 
-def ingest(archive: Archive, workers: Workers, delivery: Delivery, weights: Weights) -> Ingested:
-    inventory, scans = Inventory(archive), delivery.scans
+def ingest(inventory: Inventory, workers: Workers, delivery: Delivery, weights: Weights) -> tuple[Ingested, Inventory]:
+    """Also returns the inventory as it is afterwards."""
+    scans = delivery.scans
     contents, pending, amended, withdrawn = set(inventory.contents["content"].tolist()), [], [], 0
     for url, scan in scans.items():
         last = inventory.scans.get(url, replace(scan, stamp=""))
         now = delivery.update(last, scan)
         if (
             not last.stamp
-            or (last.size, last.stamp) != (scan.size, scan.stamp)
+            or (last.size, last.stamp, last.units) != (now.size, now.stamp, now.units)
             or not (last.reason or last.content in contents)
         ):
             pending.append(replace(now, reason=""))
@@ -106,11 +113,13 @@ def ingest(archive: Archive, workers: Workers, delivery: Delivery, weights: Weig
     _amend(inventory, amended)
     if pending:
         reader = _Reader(inventory, workers, delivery, weights)
-        for batch, future in workers.finished("Reading scans", list(_batches(pending)), reader.start, ordered=True):
+        for batch, future in workers.finished("ingest", list(_batches(pending)), reader.start, ordered=True):
             reader.finish(batch, future)
-        inventory = Inventory(archive)
+    inventory = inventory.current()
     rejected = sum(bool(inventory.scans[url].reason) for url in scans)
-    return Ingested(len(pending), len(scans) - len(pending) - withdrawn, rejected, withdrawn, delivery.not_found)
+    return Ingested(
+        len(pending), len(scans) - len(pending) - withdrawn, rejected, withdrawn, delivery.not_found
+    ), inventory
 
 
 def withdraw(archive: Archive, urls_of: dict[str, str], undo: bool) -> int:

@@ -5,15 +5,18 @@ Here each side of a two-sided piece is a fragment of its own; the export gives t
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.segments import Segment, Segments
-from archive_restore.archive.tables import CONTENT, FRAGMENT, Scan, unpack_scans
+from archive_restore.archive.tables import CONTENT, FRAGMENT, Scan, unpack_scans, widened
+from archive_restore.geometry.scale import are_strips
+from archive_restore.settings import MATERIALS
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,10 @@ class Shelf:
     def read(self, column: str, numbers: np.ndarray) -> list[np.ndarray]:
         return self.store.read_rows(self.locate(numbers), column)
 
+    def part(self, numbers: np.ndarray) -> Shelf:
+        """For these fragments alone, numbered afresh."""
+        return replace(self, ids=self.ids[numbers], batches=self.batches[numbers], rows=self.rows[numbers])
+
     def column(self, name: str) -> np.ndarray:
         """A small column that has one value a row, for every live fragment."""
         parts = self.store.read(self.segments, name) or [np.empty(0, int)]
@@ -41,6 +48,7 @@ class Shelf:
 
 def find_ids(ids: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The place of each wanted id among the sorted `ids`, and whether it is there at all."""
+    ids, wanted = np.ascontiguousarray(ids), np.ascontiguousarray(wanted)  # a field of a table is slow to search
     places = np.minimum(np.searchsorted(ids, wanted), len(ids) - 1)
     return places, ids[places] == wanted if len(ids) else np.zeros(len(wanted), bool)
 
@@ -54,6 +62,19 @@ def _stacked(tables: list[np.ndarray], dtype: np.dtype) -> tuple[np.ndarray, np.
         batches,
         np.arange(len(batches)) - (np.cumsum(counts) - counts)[batches],
     )
+
+
+def fragment_tables(store: Segments, segments: Sequence[Segment]) -> list[np.ndarray]:
+    """Format 1 stored no lengths, so they are measured from its hulls."""
+    tables = store.read(segments, "fragments")
+    for batch, segment in enumerate(segments):
+        if tables[batch].dtype != FRAGMENT:
+            from archive_restore.geometry.curves import diameter
+
+            tables[batch] = widened(tables[batch], FRAGMENT)
+            hulls = store.read_rows([(segment, row) for row in range(len(tables[batch]))], "hulls")
+            tables[batch]["length_px"] = [diameter(hull) for hull in hulls]
+    return tables
 
 
 class Inventory:
@@ -74,8 +95,14 @@ class Inventory:
             archive.segments.read(self.segments, "contents"), CONTENT
         )
         self.stored, self.stored_batches, self.stored_rows = _stacked(
-            archive.segments.read(self.segments, "fragments"), FRAGMENT
+            fragment_tables(archive.segments, self.segments), FRAGMENT
         )
+
+    def current(self) -> Inventory:
+        """This one, unless scans have been added or withdrawn since it was taken."""
+        keys = list(self.archive.under("scans"))
+        same = keys == self.keys and [self.archive.segment(key) for key in keys] == self.segments
+        return self if same else Inventory(self.archive)
 
     @cached_property
     def usable(self) -> list[Scan]:
@@ -108,6 +135,44 @@ class Inventory:
         chosen[places[self.shown & (dpi > 0)]] = dpi[self.shown & (dpi > 0)]
         dpi[live] = chosen[places[live]]
         return dpi
+
+    @cached_property
+    def materials(self) -> np.ndarray:
+        """For each of `stored`, a place in `MATERIALS`: as stated for a scan that shows it, or else by its shape."""
+        stored = self.stored
+        kinds = np.where(are_strips(stored["length_px"], stored["area_px"]), MATERIALS.index("strips"), 0)
+        for kind, material in enumerate(MATERIALS):
+            if stated := [scan.content for scan in self.usable if scan.material == material]:
+                kinds[np.isin(stored["id"], stored["id"][np.isin(stored["content"], np.array(stated, np.uint64))])] = (
+                    kind
+                )
+        return np.where(stored["slab"], MATERIALS.index("fresco"), kinds)
+
+    @cached_property
+    def scans_of(self) -> dict[int, list[Scan]]:
+        """The usable scans that have each content, one for each file name."""
+        scans: dict[int, dict[str, Scan]] = defaultdict(dict)
+        for scan in sorted(self.usable, key=lambda scan: scan.file):
+            scans[scan.content][scan.file] = scan
+        return {content: list(files.values()) for content, files in scans.items()}
+
+    @cached_property
+    def sightings(self) -> list[list[tuple[Scan, int]]]:
+        """For each live fragment, the scans that show it (copies give several), with its row of `stored`."""
+        found: list[dict[tuple[str, float, float], tuple[Scan, int]]] = [{} for _ in self.ids]
+        numbers, live = find_ids(self.ids, self.stored["id"])
+        rows = np.flatnonzero(live).tolist(), numbers[live].tolist(), self.stored[["content", "origin"]][live].tolist()
+        for place, number, (content, origin) in zip(*rows, strict=True):
+            for scan in self.scans_of.get(content, ()):
+                found[number][scan.file, origin.real, origin.imag] = scan, place
+        return [[seen[key] for key in sorted(seen)] for seen in found]
+
+    def content_row(self, content: int) -> tuple[Segment, int]:
+        place = np.argmax(self.contents["content"] == np.uint64(content))
+        return self.segments[self.content_batches[place]], int(self.content_rows[place])
+
+    def content(self, content: int, column: str) -> bytes:
+        return self.archive.segments.read_rows([self.content_row(content)], column)[0].tobytes()
 
     def shelf(self, keys: Sequence[str] | None = None) -> Shelf:
         """Over the scans' own segments, or over `keys`, which name a segment made from each."""

@@ -2,87 +2,113 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from archive_restore.archive.archive import Archive, digest
-from archive_restore.geometry.scale import LEVEL_STEPS, described_at, home_levels, reference_dpi, working_zoom
-from archive_restore.models.weights import ENCODER, PAIR_NETWORK, SHIPPED, TREES, Weights, read_weights
+from archive_restore.geometry import scale
+from archive_restore.models.weights import ENCODER, PAIR_NETWORK, TREES, Models, Weights
 from archive_restore.pipeline.inventory import Inventory
-from archive_restore.settings import Settings, overridden
+from archive_restore.pipeline.outcome import last_facts
+from archive_restore.settings import MATERIALS, SearchSettings, Settings, overridden
 
-LAYOUT, JOINS = "result/layout", "result/joins"
+
+@dataclass(frozen=True)
+class Scale:
+    """One working scale of one material."""
+
+    weights: Weights
+    number: int
+    zoom: float  # working pixels to each reference pixel
+    dpi: float  # of the reference pixels; 0 if it is not known
 
 
 @dataclass(frozen=True)
 class Level:
-    """One working scale."""
-
-    number: int
-    zoom: float  # working pixels to each reference pixel
+    scale: Scale
     name: str  # of what its descriptors depend on
+    recipe: str  # of what its joins depend on
     zooms: list[np.ndarray]  # for each batch of scans: each fragment's own zoom, or 0 if it takes no part
     keys: list[str]  # of each batch's described outlines
     leads: np.ndarray  # the live fragments that no coarser level has dealt with in full
+
+    def search(self, settings: Settings) -> SearchSettings:
+        """A strip's edges are ten times as long as a torn piece's, and one of its stretches says more."""
+        sparser = 3 if self.scale.weights.material == "strips" else 1
+        return replace(settings.search, query_every=sparser * settings.search.query_every)
 
 
 @dataclass(frozen=True)
 class Recipe:
     settings: Settings
-    weights: Weights
-    dpi: float
-    zoom: float
+    materials: dict[str, dict[str, Any]]  # for each that the archive holds: the name of its recipe, and its parts
     scales: np.ndarray  # for each live fragment, reference pixels to each of its own
     levels: list[Level]
 
-    @property
-    def name(self) -> str:
-        return digest(self.zoom, self.weights.digest(ENCODER, PAIR_NETWORK, TREES), asdict(self.settings))
-
     def facts(self) -> dict[str, Any]:
-        folder = None if self.weights.folder == SHIPPED else str(self.weights.folder)
-        return {
-            "recipe": self.name,
-            "dpi": self.dpi,
-            "zoom": self.zoom,
-            "settings": asdict(self.settings),
-            "weights": folder,
-        }
+        return {"settings": asdict(self.settings), "materials": self.materials}
+
+    def continues(self, facts: dict[str, Any], materials: np.ndarray) -> np.ndarray:
+        """For fragments of these materials, whether the run that left `facts` would have treated them alike."""
+        last = facts.get("materials", {})
+        same = [m in last and last[m]["recipe"] == self.materials.get(m, {}).get("recipe") for m in MATERIALS]
+        return np.array(same)[materials]
 
 
-def last_facts(archive: Archive) -> dict[str, Any]:
-    """What the last finished run recorded, if there was one."""
-    return archive.entries[LAYOUT].facts if LAYOUT in archive.entries else {}
-
-
-def last_choices(archive: Archive) -> tuple[Settings, Weights]:
+def last_choices(archive: Archive) -> tuple[Settings, Models]:
     """The last run's settings and weights; the shipped weights, if its own are not on this machine."""
     facts = last_facts(archive)
-    folder = Path(facts.get("weights") or SHIPPED)
-    return overridden(Settings(), facts.get("settings", {})), read_weights(folder if folder.is_dir() else None)
+    folders = [Path(part["weights"]) for part in facts.get("materials", {}).values() if part["weights"]]
+    return overridden(Settings(), facts.get("settings", {})), Models(folder for folder in folders if folder.is_dir())
 
 
-def choose_recipe(inventory: Inventory, settings: Settings, weights: Weights) -> Recipe:
-    last, live, dpi, areas_px = (
-        last_facts(inventory.archive),
-        inventory.live,
-        inventory.dpi,
-        inventory.stored["area_px"],
-    )
-    reference = reference_dpi(dpi[live], areas_px[live], last.get("dpi"))
-    scales = np.divide(reference, dpi, out=np.ones(len(dpi)), where=(dpi > 0) & (reference > 0))
-    sides_px = np.sqrt(areas_px) * scales
-    current = None if last.get("settings", {}).get("zoom") else last.get("zoom")
-    zoom = settings.zoom or (working_zoom(sides_px[live], current) if len(live) else current or 1.0)
-    homes, levels = home_levels(sides_px, zoom, scales[live].min(initial=1)), []
-    bounds = np.searchsorted(inventory.stored_batches, np.arange(1, len(inventory.keys)))
+def _outline_levels(sides_px: np.ndarray, live: np.ndarray, zoom: float, finest: float) -> Iterator[tuple[Any, ...]]:
+    """Each level's number and step, who takes part, and who leads."""
+    homes = scale.home_levels(sides_px, zoom, finest)
     for number in np.unique(homes[live]).tolist():
-        level_zoom = float(zoom * LEVEL_STEPS[number])
-        name = digest(level_zoom, weights.digest(ENCODER))
-        zooms = np.split(level_zoom * scales * described_at(number, homes, sides_px, zoom), bounds)
-        keys = [f"nodes/{digest(key, name, part)}" for key, part in zip(inventory.keys, zooms, strict=True)]
-        levels.append(Level(number, level_zoom, name, zooms, keys, homes[live] >= number))
-    return Recipe(settings, weights, reference, zoom, scales[live], levels)
+        yield number, scale.LEVEL_STEPS[number], scale.described_at(number, homes, sides_px, zoom), homes >= number
+
+
+def _strip_levels(lengths_px: np.ndarray, live: np.ndarray, zoom: float) -> Iterator[tuple[Any, ...]]:
+    homes = scale.strip_levels(lengths_px, zoom)
+    for number in np.unique(homes[live]).tolist():
+        yield number, scale.STRIP_STEPS[number], homes == number, homes == number
+
+
+def choose_recipe(inventory: Inventory, settings: Settings, models: Models) -> Recipe:
+    facts, stored = last_facts(inventory.archive), inventory.stored
+    bounds = np.searchsorted(inventory.stored_batches, np.arange(1, len(inventory.keys)))
+    scales, materials, levels = np.ones(len(stored)), dict[str, dict[str, Any]](), []
+    for kind in np.unique(inventory.materials[inventory.live]).tolist():
+        material, own = MATERIALS[kind], np.flatnonzero(inventory.materials == kind)
+        weights, last = models[material], facts.get("materials", {}).get(material, {})
+        live, dpi, areas_px = np.isin(own, inventory.live), inventory.dpi[own], stored["area_px"][own]
+        reference = scale.reference_dpi(dpi[live], areas_px[live], last.get("dpi"))
+        scales[own] = np.divide(reference, dpi, out=np.ones(len(dpi)), where=(dpi > 0) & (reference > 0))
+        if material == "strips":
+            lengths_px = stored["length_px"][own] * scales[own]
+            zoom = scale.strip_zoom(lengths_px[live], last.get("zoom"))
+            parts = _strip_levels(lengths_px, live, zoom)
+        else:
+            sides_px, current = np.sqrt(areas_px) * scales[own], not facts.get("settings", {}).get("zoom")
+            zoom = settings.zoom or scale.working_zoom(sides_px[live], last.get("zoom") if current else None)
+            parts = _outline_levels(sides_px, live, zoom, scales[own][live].min(initial=1))
+        recipe = digest(zoom, model := weights.digest(ENCODER, PAIR_NETWORK, TREES), asdict(settings))
+        folder = None if weights.shipped else str(weights.folder)
+        materials[material] = {"recipe": recipe, "dpi": reference, "zoom": zoom, "weights": folder, "model": model}
+        for number, step, takes_part, leading in parts:
+            at = Scale(weights, number, float(zoom * step), reference)
+            name, zooms, leads = (
+                digest(at.zoom, weights.digest(ENCODER)),
+                np.zeros(len(stored)),
+                np.zeros(len(stored), bool),
+            )
+            zooms[own], leads[own] = at.zoom * scales[own] * takes_part, leading
+            batches = np.split(zooms, bounds)
+            keys = [f"nodes/{digest(key, name, part)}" for key, part in zip(inventory.keys, batches, strict=True)]
+            levels.append(Level(at, name, recipe, batches, keys, leads[inventory.live]))
+    return Recipe(settings, materials, scales[inventory.live], levels)

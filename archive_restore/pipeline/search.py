@@ -10,6 +10,7 @@ import numpy as np
 from archive_restore.archive.archive import Archive, digest
 from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segment
+from archive_restore.meters import observe
 from archive_restore.pipeline.index import Index
 from archive_restore.pipeline.inventory import Shelf, find_ids
 from archive_restore.pipeline.state import Front
@@ -56,22 +57,35 @@ def _scan(
         kept.append(part[live])
         numbers.append(places[live])
     stretches = np.concatenate(kept)
+    observe("shard_stretches", len(stretches))
     return rows, search_shard(stretches["code"], stretches["list"], np.concatenate(numbers), codes, probes, hits)
 
 
-def _vote(
-    shelf: Shelf, front: Front, settings: SearchSettings, askers: np.ndarray, *found: tuple[np.ndarray, Hits] | None
-) -> Segment:
+def _tally(
+    front: Front, settings: SearchSettings, askers: np.ndarray, *found: tuple[np.ndarray, Hits] | None
+) -> np.ndarray:
     from archive_restore.search.votes import few_sleepers, merge_hits, top_candidates
 
     hits = merge_hits(len(askers), settings.hits, [part for part in found if part])
     candidates = top_candidates(askers, hits, front.owners, settings)
     candidates = candidates[front.leads[candidates["a"]] | front.leads[candidates["b"]]]
-    return shelf.store.write({"candidates": few_sleepers(candidates, front.owners, front.active)})
+    return few_sleepers(candidates, front.owners, front.active)
+
+
+def _vote(shelf: Shelf, *tally: Any) -> Segment:
+    return shelf.store.write({"candidates": _tally(*tally)})
+
+
+def search_here(shelf: Shelf, front: Front, index: Index, askers: np.ndarray, settings: SearchSettings) -> np.ndarray:
+    """The candidates of a few fragments, by the same three steps in this process."""
+    who, *routed = _route(shelf, front, index, askers, settings)
+    return _tally(
+        front, settings, who, *(_scan(shelf, front, index, *part, settings.hits) for part in enumerate(routed))
+    )
 
 
 def search(
-    archive: Archive, workers: Workers, shelf: Shelf, index: Index, front: Front, settings: SearchSettings, label: str
+    archive: Archive, workers: Workers, shelf: Shelf, index: Index, front: Front, settings: SearchSettings, number: int
 ) -> list[str]:
     """Searches from the free outline of the active fragments, and returns the keys of their candidates."""
     askers = np.flatnonzero(front.active & (front.free > 0))
@@ -92,6 +106,6 @@ def search(
             found = [ray.submit(_scan, *shared, index, shard, part, settings.hits) for shard, part in enumerate(routed)]
             return ray.submit(_vote, *shared, settings, who, *found)
 
-        for key, segment in workers.results(label, missing, start):
+        for key, segment in workers.results("search", missing, start, number):
             archive.commit({key: Entry(segment)})
     return list(batches)

@@ -6,7 +6,7 @@ import itertools
 import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,7 @@ Face = tuple[int, Segment, int, float]  # id, where its mask lies, and its area
 Trial = tuple[list[Face], list[Face], float | None]
 
 
-@dataclass(frozen=True)
-class Twins:
+class Twins(NamedTuple):
     keys: list[str]
     others: np.ndarray  # for each live fragment, the number of its other side, or -1
     mirrors: (
@@ -112,7 +111,7 @@ def find_twins(inventory: Inventory, workers: Workers) -> Twins:
         return twins
     missing = sorted(wanted.keys() - done().keys())
     parts = [missing[first : first + PAIRS_PER_TASK] for first in range(0, len(missing), PAIRS_PER_TASK)]
-    for names, segment in workers.results("Pairing sides", parts, start):
+    for names, segment in workers.results("sides", parts, start):
         archive.commit({f"sides/{digest(names)}": Entry(segment)})
     places = [place for name, place in sorted(done().items()) if name in wanted]
     twins.keys.extend({key for key, _ in places})

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from archive_restore.archive.tables import PLACEMENT
 from archive_restore.geometry.sectors import ALL_FREE
-from archive_restore.pipeline.inventory import find_ids
+from archive_restore.pipeline.inventory import Inventory, find_ids
 
 
 @dataclass
@@ -31,6 +31,16 @@ class State:
         """Labels each assembly together with its other side."""
         paired = np.flatnonzero(self.twins >= 0)
         return linked(len(self.owners), self.owners[paired], self.owners[self.twins[paired]])[self.owners]
+
+    def part(self, numbers: np.ndarray) -> State:
+        """A copy for these fragments alone, numbered afresh."""
+        twins, paired = find_ids(numbers, self.twins[numbers])
+        owners = first_members(self.owners[numbers])
+        return State(owners, self.placed[numbers], np.where(paired, twins, -1), self.mirrors[numbers])
+
+    def take(self, members: np.ndarray, placed: np.ndarray) -> None:
+        """Takes in a unit's placements, in which each assembly goes by the id of its first member."""
+        self.owners[members], self.placed[members] = members[np.searchsorted(placed["id"], placed["assembly"])], placed
 
 
 @dataclass(frozen=True)
@@ -67,25 +77,32 @@ def group_ids(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return named
 
 
-def loose_state(ids: np.ndarray, scales: np.ndarray, twins: np.ndarray, mirrors: np.ndarray) -> State:
+def loose_state(inventory: Inventory, scales: np.ndarray, twins: np.ndarray, mirrors: np.ndarray) -> State:
+    ids = inventory.ids
     placed, others = np.zeros(len(ids), PLACEMENT), np.where(twins < 0, np.arange(len(ids)), twins)
     placed["id"], placed["twin"], placed["scale"] = ids, ids[others], scales
+    placed["material"] = inventory.materials[inventory.live]
     placed["turn"], placed["room_px"], placed["free"] = 1, np.inf, ALL_FREE
     return State(np.arange(len(ids)), placed, twins, mirrors * np.stack([scales[others] / scales, scales[others]], 1))
 
 
 def still_hold(state: State, before: np.ndarray) -> np.ndarray:
-    """Which placements of the last run are of a fragment that is still here, with the same scale and other side."""
+    """Which placements of the last run are of a fragment that is still here, with the same scale, material and twin."""
     places, kept = find_ids(state.placed["id"], before["id"])
-    kept[kept] = state.placed[["twin", "scale"]][places[kept]] == before[["twin", "scale"]][kept]
+    kept[kept] = (
+        state.placed[["twin", "scale", "material"]][places[kept]] == before[["twin", "scale", "material"]][kept]
+    )
     return kept
 
 
-def carry_over(state: State, before: np.ndarray, pieces: np.ndarray) -> np.ndarray:
+def carry_over(state: State, before: np.ndarray, pieces: np.ndarray, overturned: np.ndarray) -> np.ndarray:
     """Puts the last run's placements into a loose state, and returns the fragments to work on: the new ones, and
-    those of assemblies that lost one. `pieces` labels the parts that such an assembly falls into."""
+    those of assemblies that lost one or had a join `overturned`. `pieces` labels the parts that those fall into."""
     places, kept = find_ids(state.placed["id"], before["id"])[0], still_hold(state, before)
-    broken, unsettled = np.isin(before["assembly"], before["assembly"][~kept]), np.ones(len(state.owners), bool)
+    broken, unsettled = (
+        np.isin(before["assembly"], before["assembly"][~kept | overturned]),
+        np.ones(len(state.owners), bool),
+    )
     labels = np.where(broken, len(before) + pieces, first_members(before["assembly"]))[kept]
     state.owners[places[kept]] = places[kept][first_members(labels)]
     state.placed[places[~broken]], unsettled[places[~broken]] = before[~broken], False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,15 +14,18 @@ from archive_restore.archive.garbage import sweep
 from archive_restore.archive.manifests import FORMAT
 from archive_restore.archive.segments import Segment, Segments
 from archive_restore.archive.tables import unpack_scans
-from archive_restore.errors import DamageError
+from archive_restore.archive.verdicts import VerdictLog
+from archive_restore.errors import DamageError, rejection_cause
 from archive_restore.pipeline.delivery import Delivery, list_delivery
 from archive_restore.pipeline.ingest import ingest
 from archive_restore.pipeline.inventory import Inventory
-from archive_restore.pipeline.recipe import JOINS, LAYOUT, choose_recipe, last_choices, last_facts
-from archive_restore.pipeline.run import inputs_name, last_placements, run
+from archive_restore.pipeline.outcome import AMENDMENT, JOINS, LAYOUT, last_facts, last_placements
+from archive_restore.pipeline.recipe import choose_recipe, last_choices
+from archive_restore.pipeline.run import inputs_name, run
 from archive_restore.runtime.workers import Workers
 from archive_restore.scans.catalogue import Details
 from archive_restore.scans.listing import SIDE_WORDS
+from archive_restore.settings import MATERIALS
 
 SEGMENTS_PER_CHECK = 16
 
@@ -31,16 +35,22 @@ class Status:
     format: int
     scans: int
     rejected: int
+    rejected_by_cause: dict[str, int]
     withdrawn: int
     fragments: int
+    materials: dict[str, int]  # sides of fragments, for each material
+    blank: int  # strips
     assemblies: int  # of two fragments or more
     lone: int
     joins: int
+    verdicts: dict[str, int]  # in force
     runs: int
     zoom: float | None
     pending: dict[str, int]  # fragments still to describe, to place, and to take out of assemblies
     up_to_date: bool
     jobs: int  # running, or killed and not yet cleared by `gc`
+    last_commit: float  # in seconds since 1970; 0 if it is not recorded
+    last_ingest: float
     bytes: int
 
 
@@ -51,9 +61,14 @@ class Verified:
     lost: list[str]  # what was damaged, and cannot be
 
 
-def status_of(archive: Archive) -> Status:
-    inventory, placed, facts = Inventory(archive), last_placements(archive), last_facts(archive)
-    recipe, ids = choose_recipe(inventory, *last_choices(archive)), inventory.ids
+def status_of(inventory: Inventory) -> Status:
+    archive = inventory.archive
+    placed, facts, log = last_placements(archive), last_facts(archive), VerdictLog(archive.folder)
+    rejected = Counter(rejection_cause(s.reason) for s in inventory.scans.values() if s.reason and not s.withdrawn)
+    continued = placed["id"][
+        (recipe := choose_recipe(inventory, *last_choices(archive))).continues(facts, placed["material"])
+    ]
+    ids, verdicts = inventory.ids, Counter(verdict.verdict for verdict in log.standing().values())
     described = np.array(
         [
             all(key in archive.entries for key in keys)
@@ -65,22 +80,28 @@ def status_of(archive: Archive) -> Status:
     return Status(
         format=FORMAT,
         scans=len(inventory.usable),
-        rejected=sum(bool(scan.reason) and not scan.withdrawn for scan in inventory.scans.values()),
+        rejected=rejected.total(),
+        rejected_by_cause=dict(rejected),
         withdrawn=sum(scan.withdrawn and not scan.reason for scan in inventory.scans.values()),
         fragments=len(ids)
         - int((np.isin(placed["id"], ids) & np.isin(placed["twin"], ids) & (placed["twin"] > placed["id"])).sum()),
+        materials={m: int((inventory.materials[inventory.live] == k).sum()) for k, m in enumerate(MATERIALS)},
+        blank=facts.get("blank", 0),
         assemblies=int((sizes > 1).sum()),
-        lone=int((sizes == 1).sum()),
-        joins=archive.entries[JOINS].facts["used"] if facts else 0,
+        lone=int((sizes == 1).sum()) - facts.get("blank", 0),
+        joins=facts.get("used", 0),
+        verdicts={answer: verdicts[answer] for answer in ("right", "wrong")},
         runs=facts.get("run", 0),
-        zoom=facts.get("zoom"),
+        zoom=next((part["zoom"] for part in facts.get("materials", {}).values()), None),
         pending={
             "describe": int((~described[inventory.stored_batches[inventory.live]]).sum()),
-            "place": len(np.setdiff1d(ids, placed["id"])) if facts.get("recipe") == recipe.name else len(ids),
+            "place": len(np.setdiff1d(ids, continued)),
             "take_out": len(np.setdiff1d(placed["id"], ids)),
         },
-        up_to_date=facts.get("inputs") == inputs_name(inventory, recipe),
+        up_to_date=facts.get("inputs") == inputs_name(inventory, recipe) and facts["verdicts"] == len(log.batches),
         jobs=len(archive.under("jobs")),
+        last_commit=archive.committed,
+        last_ingest=max((entry.facts.get("time", 0) for entry in archive.under("scans").values()), default=0),
         bytes=sum(file.size for file in archive.folder.list()),
     )
 
@@ -111,7 +132,8 @@ def _originals(archive: Archive, key: str) -> Delivery | None:
     details = {
         scan.file: Details(scan.inventory, SIDE_WORDS.get(scan.side, ""), scan.dpi, scan.columns) for scan in scans
     }
-    return replace(delivery, scans={scan.url: delivery.scans[scan.url] for scan in scans}, details=details, whole=False)
+    stated = {s.url: replace(delivery.scans[s.url], material=s.material, units=s.units) for s in scans}
+    return replace(delivery, scans=stated, details=details, whole=False)
 
 
 def verify(archive: Archive, workers: Workers, repaired: list[str]) -> Verified:
@@ -119,9 +141,13 @@ def verify(archive: Archive, workers: Workers, repaired: list[str]) -> Verified:
     listed = [(key, entry.segment) for key, entry in archive.entries.items() if entry.segment]
     parts = [listed[first : first + SEGMENTS_PER_CHECK] for first in range(0, len(listed), SEGMENTS_PER_CHECK)]
     damaged: dict[str, str] = {}
-    for _, found in workers.results("Checking", parts, lambda part: workers.ray.submit(_check, archive.segments, part)):
+    for _, found in workers.results("verify", parts, lambda part: workers.ray.submit(_check, archive.segments, part)):
         damaged |= found
     choices, drop, lost, again = last_choices(archive), set(), [], []
+    try:
+        VerdictLog(archive.folder)
+    except DamageError as error:
+        lost.append(str(error))
     for key, message in sorted(damaged.items()):
         if key.startswith("scans/"):
             if not (originals := _originals(archive, key)):
@@ -129,11 +155,11 @@ def verify(archive: Archive, workers: Workers, repaired: list[str]) -> Verified:
                 lost.append(f"{message}; put its scans back in {folder or 'their folder'} and verify again")
                 continue
             again.append(originals)
-        drop |= {LAYOUT, JOINS} if key in (LAYOUT, JOINS) else {key}
+        drop |= {LAYOUT, JOINS, AMENDMENT} if key in (LAYOUT, JOINS) else {key}
         repaired.append(message)
     archive.commit({}, drop)
     for delivery in again:
-        ingest(archive, workers, delivery, choices[1])
+        ingest(Inventory(archive), workers, delivery, choices[1]["torn"])
     if repaired and not lost:
         inventory = Inventory(archive)
         run(inventory, workers, choose_recipe(inventory, *choices), repair=True)

@@ -68,7 +68,7 @@ def _stop(home: Path) -> None:
 
 
 @contextmanager
-def private_ray(cpus: int | None, worker_environment: dict[str, str]) -> Iterator[None]:
+def private_ray(cpus: int | None, worker_environment: dict[str, str], metrics_port: int | None) -> Iterator[None]:
     # Ray's socket paths may not pass 107 bytes, which a long TMPDIR would break.
     short = None if len(tempfile.gettempdir()) < 24 else "/tmp"
     with tempfile.TemporaryDirectory(prefix="restore-", dir=short, ignore_cleanup_errors=True) as folder:
@@ -87,7 +87,9 @@ def private_ray(cpus: int | None, worker_environment: dict[str, str]) -> Iterato
                     object_store_memory=min(OBJECT_STORE_BYTES, psutil.virtual_memory().total // 8),
                     runtime_env={"env_vars": worker_environment | {"HOME": real_home}},  # for ~/.aws
                     _temp_dir=folder,
-                    _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False},
+                    _metrics_export_port=metrics_port,
+                    _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False}
+                    | ({"metrics_report_interval_ms": 1000} if metrics_port else {}),
                 )
             watchdog = [sys.executable, "-P", str(Path(__file__).with_name("watchdog.py")), folder]
             pids = [str(process.pid) for process in _processes(home)]

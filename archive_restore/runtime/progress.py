@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +16,15 @@ LOG_EVERY_SECONDS = 10
 
 class Progress:
     def __init__(self, shown: bool = True) -> None:
-        self.console = Console(stderr=True, quiet=not shown, markup=False, highlight=False, soft_wrap=True)
+        # A job's log is a file, whatever the environment of the cluster says of colours.
+        self.console = Console(
+            stderr=True,
+            force_terminal=sys.stderr.isatty(),
+            quiet=not shown,
+            markup=False,
+            highlight=False,
+            soft_wrap=True,
+        )
 
     @contextmanager
     def bar(self, label: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:

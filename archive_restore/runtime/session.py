@@ -5,13 +5,16 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import ray
 from ray.exceptions import RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from archive_restore.errors import RestoreError, WorkerError
+from archive_restore.runtime import metrics
+from archive_restore.runtime.pool import THREADS_ON_GPU, Pool, gpu_places
 from archive_restore.runtime.private import private_ray
 from archive_restore.runtime.workers import RETRIES
 
@@ -24,22 +27,13 @@ _WORKER_ENVIRONMENT |= {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_
 
 
 def _call(function: Callable[..., Any], *args: Any) -> Any:
-    return function(*args)
-
-
-class _Holder:
-    """An actor that builds one callable, for the device that Ray gave it, and keeps it."""
-
-    held: Callable[..., Any] | None = None
-
-    def call(self, plan: tuple[Any, ...], *args: Any) -> Any:
-        """Built here and not in `__init__`, so that an error in building reaches the driver as itself."""
-        self.held = self.held or plan[0](bool(ray.get_gpu_ids()), *plan[1:])
-        return self.held(*args)
+    try:
+        return function(*args)
+    finally:
+        metrics.publish()
 
 
 _task = ray.remote(_call)
-_actor: Any = ray.remote(_Holder)
 
 
 @contextmanager
@@ -57,12 +51,18 @@ def _joined(address: str) -> Iterator[None]:
 
 
 class Session:
-    def __init__(self, stack: ExitStack, cpus: int | None) -> None:
+    def __init__(self, stack: ExitStack, cpus: int | None, metrics_port: int | None) -> None:
         if not ray.is_initialized():
             address = os.environ.get("RAY_ADDRESS", "local")
-            stack.enter_context(
-                private_ray(cpus, _WORKER_ENVIRONMENT) if address in ("", "local") else _joined(address)
-            )
+            private = address in ("", "local")
+            stack.enter_context(private_ray(cpus, _WORKER_ENVIRONMENT, metrics_port) if private else _joined(address))
+            stack.callback(metrics.forget)
+        stack.callback(metrics.publish)
+
+    @property
+    def places(self) -> int:
+        """How many tasks or calls can be under way at once."""
+        return max(self.cpus, THREADS_ON_GPU * gpu_places())
 
     @property
     def cpus(self) -> int:
@@ -74,8 +74,20 @@ class Session:
     def share(self, value: object) -> Any:
         return ray.put(value)
 
-    def first_done(self, futures: Sequence[Any]) -> Any:
-        return ray.wait(list(futures), fetch_local=False)[0][0]
+    def on_other_nodes(self, function: Callable[..., Any], *args: Any) -> dict[str, Any]:
+        """The result from each node, by address, that can run work and is not the driver's."""
+        futures, here = {}, ray.get_runtime_context().get_node_id()
+        for node in ray.nodes():
+            if node["Alive"] and node["NodeID"] != here and {"CPU", "GPU"} & node["Resources"].keys():
+                pinned = NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)  # soft, since it may be leaving
+                future = _task.options(num_cpus=0, scheduling_strategy=pinned).remote(function, *args)
+                futures[f"{node['NodeManagerAddress']} ({node['NodeID'][:8]})"] = future
+        return {node: self.result(future) for node, future in futures.items()}
+
+    def first_done(self, futures: Sequence[Any], seconds: float) -> Any:
+        """None if none is done in time."""
+        metrics.publish()
+        return next(iter(ray.wait(list(futures), timeout=seconds, fetch_local=False)[0]), None)
 
     def result(self, future: Any) -> Any:
         try:
@@ -90,25 +102,6 @@ class Session:
         except RayError as error:
             raise WorkerError(f"a worker kept dying, perhaps for lack of memory: {error}") from None
 
-    @contextmanager
-    def pool(self, most: int, build: Callable[..., Callable[..., Any]], *args: Any) -> Iterator[Callable[..., Any]]:
-        """Actors that each hold `build(has_gpu, *args)`: one a GPU, or one a core. Yields a way to submit to them."""
-        gpus = int(ray.cluster_resources().get("GPU", 0))
-        # They reserve no core, so that another job's tasks cannot keep one of them waiting.
-        options = {"num_cpus": 0, "num_gpus": min(gpus, 1), "scheduling_strategy": "SPREAD"}
-        actors = [_actor.options(**options).remote() for _ in range(min(most, gpus or self.cpus))]
-        plan = ray.put((build, *args))
-        busy: list[list[Any]] = [[] for _ in actors]
-
-        def submit(*call_args: Any) -> Any:
-            for queue in busy:
-                queue[:] = ray.wait(queue, num_returns=len(queue), timeout=0, fetch_local=False)[1] if queue else []
-            idlest = min(range(len(actors)), key=lambda i: len(busy[i]))
-            busy[idlest].append(actors[idlest].call.remote(plan, *call_args))
-            return busy[idlest][-1]
-
-        try:
-            yield submit
-        finally:
-            for actor in actors:
-                ray.kill(actor)
+    def pool(self, calls: int, build: Callable[..., Callable[..., Any]], *args: Any) -> closing[Pool]:
+        """Actors that each hold `build(has_gpu, *args)`."""
+        return closing(Pool(calls, (build, *args)))

@@ -12,6 +12,7 @@ _CLUTTER_NAMES = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir
 _CLUTTER_SUFFIXES = {
     ".txt", ".md", ".rtf", ".doc", ".docx", ".odt", ".csv", ".tsv", ".xls", ".xlsx", ".ods", ".json", ".xml", ".xmp",
     ".html", ".log", ".md5", ".sha1", ".sha256", ".ini", ".toml", ".icc", ".icm", ".lnk",
+    ".mtl", ".part", ".partial", ".filepart", ".crdownload", ".tmp",
 }  # fmt: skip
 _RAW_SUFFIXES = {
     ".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".eip", ".fff", ".iiq", ".mos", ".nef", ".nrw", ".orf", ".pef",
@@ -22,6 +23,7 @@ SIDE_WORDS: dict[str, Side] = {
     **dict.fromkeys(("verso", "back", "reverse", "rev", "v"), "verso"),
 }
 _SIDE = re.compile(rf"(?<![a-z])({'|'.join(SIDE_WORDS)})(?![a-z]|(?<=[rv])\d)")
+_TEXTURE = re.compile(r"([._-](0+|1001|tex(ture)?0*|diffuse|albedo|obj|ply))+$")
 _MASK = re.compile(r"[ ._-]mask$|(?<![^/])masks?[/_-]")
 
 
@@ -38,6 +40,18 @@ def is_clutter(name: str) -> bool:
 def is_camera_raw(name: str) -> bool:
     """Most are TIFFs inside, whose preview would pass for the picture."""
     return _split(name)[1] in _RAW_SUFFIXES
+
+
+def solid_kind(name: str) -> str:
+    """The format of a 3D scan, or nothing for any other file. STL and OBJ cannot be told by their content."""
+    return suffix[1:] if (suffix := _split(name)[1]) in (".ply", ".obj", ".stl") else ""
+
+
+def find_textures(names: Sequence[str]) -> dict[str, str]:
+    """The texture of each 3D scan that has one: a picture of the same name, perhaps with `_0`, `_tex` or the like."""
+    solids = {_split(name)[0]: name for name in names if solid_kind(name)}
+    pictures = ((_split(name)[0], name) for name in names if solids and not solid_kind(name))
+    return {solid: name for stem, name in pictures if (solid := solids.get(stem) or solids.get(_TEXTURE.sub("", stem)))}
 
 
 def find_masks(names: Sequence[str]) -> dict[str, str]:

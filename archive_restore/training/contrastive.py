@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -14,8 +15,8 @@ from archive_restore.models.descriptors import partner_signs
 from archive_restore.models.encoder import Encoder
 from archive_restore.models.patches import cut_patches
 from archive_restore.models.precision import mixed_precision
-from archive_restore.training.examples import Example, draw_source, tear_example, true_partners
-from archive_restore.training.simulation.conditions import draw_condition
+from archive_restore.settings import MaterialName
+from archive_restore.training.examples import Example, draw_source, tear_example, true_partners, varied_condition
 
 TEMPERATURE = 0.05
 PICTURES_PER_STEP = 4
@@ -27,19 +28,20 @@ RECENT_PICTURES = 300  # tearing costs more than learning, so a step tears one p
 def _restyled(rng: np.random.Generator, ribbons: list[Ribbon]) -> list[Ribbon]:
     """The same fragments, perhaps with their colour channels in another order."""
     order = rng.permutation(3) if rng.random() < 0.35 else np.arange(3)
-    return [Ribbon(ribbon.points, ribbon.colours[..., order]) for ribbon in ribbons]
+    return [replace(ribbon, colours=ribbon.colours[..., order]) for ribbon in ribbons]
 
 
 class ContrastiveLoss:
-    def __init__(self, encoder: Encoder, pictures: Sequence[np.ndarray], seed: int) -> None:
-        self.encoder, self.pictures, self.seed = encoder, pictures, seed
+    def __init__(self, encoder: Encoder, pictures: Sequence[np.ndarray], seed: int, material: MaterialName) -> None:
+        self.encoder, self.pictures, self.seed, self.material = encoder, pictures, seed, material
         self.example = lru_cache(2 * RECENT_PICTURES)(self._example)
 
     def _example(self, number: int) -> tuple[Example, np.ndarray]:
         rng = np.random.default_rng([self.seed, 0, number])
-        condition = draw_condition(rng, "varied")
-        example = tear_example(rng, draw_source(rng, self.pictures, PIECES_PER_PICTURE), PIECES_PER_PICTURE, condition)
-        return example, true_partners(example)
+        condition = varied_condition(rng, self.material)
+        picture, damage = draw_source(rng, self.pictures, PIECES_PER_PICTURE, condition), condition.damage
+        example = tear_example(rng, picture, PIECES_PER_PICTURE, condition)
+        return example, true_partners(example, 2 * max(damage.wear_px + damage.erosion_px - 1.5, 0))
 
     def _batch(self, rng: np.random.Generator, step: int) -> tuple[list[Ribbon], np.ndarray]:
         newest = step + PICTURES_PER_STEP

@@ -8,42 +8,45 @@ from typing import Any
 
 import numpy as np
 
-from archive_restore.assembly.best_first import Judge, assemble
+from archive_restore.assembly.joins import UNKNOWN_MM_PER_PX, Pile
+from archive_restore.assembly.solving import assemble
 from archive_restore.geometry.poses import compose, invert
 from archive_restore.geometry.ribbon import Ribbon
 from archive_restore.geometry.sectors import free_masks
-from archive_restore.matching.outlines import Layout, gather_outlines, loose_layout
-from archive_restore.models.descriptors import pack_nodes
-from archive_restore.models.encoder import Encoder
+from archive_restore.matching.cascade import Judge
+from archive_restore.matching.outlines import Layout, loose_layout
+from archive_restore.models.describing import Traced, describe
 from archive_restore.search.index import nearest_lists, search_shard, train_router
 from archive_restore.search.stretches import free_stretches, pick_queries, pick_stretches
-from archive_restore.search.votes import distinct_pairs, top_candidates
-from archive_restore.settings import AssemblySettings, SearchSettings
-from archive_restore.training.examples import Example, draw_source, tear_example
-from archive_restore.training.simulation.conditions import Condition, draw_condition
+from archive_restore.search.votes import CANDIDATE, distinct_pairs, top_candidates
+from archive_restore.settings import AssemblySettings, MaterialName, SearchSettings
+from archive_restore.training.examples import Example, draw_source, tear_example, varied_condition
+from archive_restore.training.simulation.conditions import Condition
 from archive_restore.training.simulation.pictures import draw_back
 
 ROUNDS = 3
-MOST_PICTURES = 29
-RIGHT_WITHIN_PX = 6.0
+MOST_PICTURES = {"torn": 29, "fresco": 12}
+RIGHT_WITHIN_PX = {"torn": 6.0, "fresco": 10.0}
 RIGHT_WITHIN_TURN = np.radians(5)
 
 
 @dataclass(frozen=True)
 class Heap:
-    described: list[np.ndarray]
+    pile: Pile
     sources: np.ndarray
-    poses: np.ndarray  # (fragments, 2)
-    twins: np.ndarray
-    mirrors: np.ndarray
+    poses: np.ndarray  # (fragments, 2): turn and shift; for a strip, its turn and its own middle
     unseen_share: float = 0  # of the lesser candidates: in a large archive they fall in other clusters
+    places: np.ndarray | None = None  # of strips, across their pages
 
     def right(self, seeds: np.ndarray) -> np.ndarray:
         """Which seeds are true joins in the true pose."""
         a, b = seeds["a"], seeds["b"]
         turn, shift = compose(invert(tuple(self.poses[a].T)), tuple(self.poses[b].T))
         miss = np.abs((turn - seeds["turn"]) * seeds["place"] + shift - seeds["shift"])
-        posed = (miss < RIGHT_WITHIN_PX) & (np.abs(turn - seeds["turn"]) < RIGHT_WITHIN_TURN)
+        posed = (miss < RIGHT_WITHIN_PX.get(self.pile.material, 0)) & (np.abs(turn - seeds["turn"]) < RIGHT_WITHIN_TURN)
+        if self.places is not None:  # strips bend, so it is their order that counts
+            apart = (seeds["turn"] * self.poses[b, 1] + seeds["shift"] - self.poses[a, 1]) * self.poses[a, 0]
+            posed = (self.places[b] - self.places[a] == np.sign(apart.real)) & ((seeds["turn"] / turn).real > 0)
         return posed & (self.sources[a] == self.sources[b])
 
 
@@ -56,31 +59,34 @@ def _rescanned(rng: np.random.Generator, example: Example) -> Example:
     )
 
 
-def _draw_sources(rng: np.random.Generator, pictures: Sequence[np.ndarray], two_sided: bool) -> Iterator[Example]:
+def _draw_sources(
+    rng: np.random.Generator, pictures: Sequence[np.ndarray], condition: Condition, two_sided: bool, most: int
+) -> Iterator[Example]:
     """Pictures in one state of repair. Some heaps come from a few look-alikes, which breed the hardest rivals; some
     hold mirror images; and some hold strangers, a few pieces of each picture, which must be left alone."""
-    condition, strangers, mirrored = draw_condition(rng, "varied"), rng.random() < 0.3, rng.random() < 0.2
+    strangers, mirrored = rng.random() < 0.3, rng.random() < 0.2
     if rng.random() < 0.4:
         pictures = [pictures[i] for i in rng.integers(len(pictures), size=rng.integers(1, 5))]
 
     def torn(picture: np.ndarray, count: int, condition: Condition) -> Example:
         return tear_example(rng, picture, count, condition, draw_back(rng, pictures, picture) if two_sided else None)
 
-    most = MOST_PICTURES // (1 + two_sided)
-    for _ in range(rng.integers(2, most + 1) if not strangers or rng.random() < 0.5 else 0):
-        picture = draw_source(rng, pictures, count := int(rng.integers(4, 41)))
+    for _ in range(rng.integers(1, most + 1) if not strangers or rng.random() < 0.5 else 0):
+        picture = draw_source(rng, pictures, count := int(rng.integers(4, 41)), condition)
         yield torn(picture, count, condition)
         if mirrored and rng.random() < 0.25:
             yield torn(np.ascontiguousarray(picture[::-1]), count, condition)
     sparse = replace(condition, damage=replace(condition.damage, lost_share=rng.uniform(0.6, 0.9)))
     for _ in range(int(np.exp(rng.uniform(1, np.log(12 * most)))) if strangers else 0):
-        yield torn(draw_source(rng, pictures, count := int(rng.integers(8, 20))), count, sparse)
+        yield torn(draw_source(rng, pictures, count := int(rng.integers(8, 20)), condition), count, sparse)
 
 
-def draw_heap(rng: np.random.Generator, pictures: Sequence[np.ndarray], encoder: Encoder) -> Heap:
-    two_sided, copies, unseen_share = rng.random() < 0.2, rng.random() < 0.08, max(rng.uniform(-1, 0.9), 0)
-    ribbons, sources, poses, twins, mirrors = (list[Any]() for _ in range(5))
-    for number, recto in enumerate(_draw_sources(rng, pictures, two_sided)):
+def draw_heap(rng: np.random.Generator, pictures: Sequence[np.ndarray], material: MaterialName, encoder: Any) -> Heap:
+    two_sided, copies = rng.random(2) < ((0.2, 0.08) if material == "torn" else 0)
+    condition, unseen_share = varied_condition(rng, material), max(rng.uniform(-1, 0.9), 0)
+    ribbons, fronts, sources, poses, twins, mirrors = (list[Any]() for _ in range(6))
+    most = MOST_PICTURES[material] // (1 + two_sided)
+    for number, recto in enumerate(_draw_sources(rng, pictures, condition, two_sided, most)):
         count, paired = len(recto.ribbons), rng.random(len(recto.ribbons)) < 0.9
         sides = [recto, recto.versos] if recto.versos else [recto]
         for side, example in enumerate(
@@ -92,23 +98,29 @@ def draw_heap(rng: np.random.Generator, pictures: Sequence[np.ndarray], encoder:
             twins += np.where(
                 paired & two_sided, len(ribbons) + np.arange(count) + (-count if side else count), -1
             ).tolist()
+            fronts += example.fronts
             ribbons, sources, poses = (
                 ribbons + example.ribbons,
                 sources + [2 * number + side * two_sided] * count,
                 [*poses, *example.poses],
             )
-    described = [pack_nodes(*pair) for pair in zip(ribbons, encoder.describe(ribbons), strict=True)]
-    return Heap(described, np.array(sources), np.array(poses), np.array(twins), np.array(mirrors), unseen_share)
+    traced = [Traced(r, front if material == "fresco" else None) for r, front in zip(ribbons, fronts, strict=True)]
+    mm_per_px = 1 / condition.plaster.px_per_mm if condition.plaster else UNKNOWN_MM_PER_PX * np.exp(rng.normal(0, 0.3))
+    pile = Pile(material, *describe(material, encoder, traced), np.array(twins), np.array(mirrors), mm_per_px)
+    return Heap(pile, np.array(sources), np.array(poses), unseen_share)
 
 
 def restore_heap(heap: Heap, judge: Judge) -> Layout:
     """The product's rounds, for a heap that is a single cluster and a single shard."""
-    described, search, fragments = heap.described, SearchSettings(), np.arange(len(heap.described))
-    outlines = gather_outlines(described, heap.twins, heap.mirrors)
-    layout, indexed = loose_layout(outlines), pick_stretches(described, fragments, search.index_every)
+    pile, described, search, fragments = heap.pile, heap.pile.nodes, SearchSettings(), np.arange(len(heap.sources))
+    layout = loose_layout(pile.counts)
+    if pile.material == "strips":  # a cluster of strips needs no search
+        assemble(pile, layout, np.zeros(1, CANDIDATE), judge, AssemblySettings(), sure_only=False)
+        return layout
+    indexed = pick_stretches(described, fragments, search.index_every)
     centroids = train_router(indexed.codes[::3], len(indexed.codes), 2**40).centroids
     for number in range(ROUNDS):
-        masks = free_masks(layout.free, np.diff(outlines.starts))
+        masks = free_masks(layout.free, pile.counts)
         stretches, queries = free_stretches(indexed, masks), pick_queries(described, fragments, masks, search)
         lists, probes = (
             nearest_lists(centroids, stretches.codes, 1),
@@ -117,7 +129,7 @@ def restore_heap(heap: Heap, judge: Judge) -> Layout:
         hits = search_shard(stretches.codes, lists[:, 0], stretches.fragments, queries.codes, probes, search.hits)
         found = distinct_pairs(top_candidates(queries.fragments, hits, layout.owners, search))
         found = found[(found["rank"] < 2) | (np.random.default_rng(number).random(len(found)) >= heap.unseen_share)]
-        joins = assemble(outlines, layout, found, judge, AssemblySettings(), sure_only=number == 0)
+        joins = assemble(pile, layout, found, judge, AssemblySettings(), sure_only=number == 0)
         if number and not joins["used"].any():
             break
     return layout

@@ -9,16 +9,16 @@ import lightgbm
 import numpy as np
 import torch
 from scipy.special import expit
-from torch import Tensor
+from torch import Tensor, nn
 
-from archive_restore.matching.cascade import Cascade, undecided, windows_of
-from archive_restore.matching.evidence import COLUMN, FEATURES
-from archive_restore.matching.groups import Seams
-from archive_restore.matching.outlines import Outlines
+from archive_restore.matching.cascade import Cascade, Evidence, undecided
+from archive_restore.matching.features import COLUMN, FEATURES, STRIP_COLUMN
 from archive_restore.models.descriptors import partner_signs
-from archive_restore.models.pair_network import PairNetwork
 from archive_restore.models.precision import mixed_precision
+from archive_restore.models.strip_nodes import Samples
+from archive_restore.models.trees import REASONS, Trees
 from archive_restore.models.windows import Windows
+from archive_restore.settings import MaterialName
 from archive_restore.training.heaps import Heap, restore_heap
 
 EASY_SHARE = 0.1  # of the seams that are plainly wrong, only this share is kept, with a weight to match
@@ -26,8 +26,10 @@ PAIRS_PER_STEP = 128
 Lessons = dict[str, np.ndarray]
 
 
-def rule_of_thumb(features: np.ndarray) -> np.ndarray:
+def rule_of_thumb(material: MaterialName, features: np.ndarray) -> np.ndarray:
     """Stands in for the trees until the first are trained."""
+    if material == "strips":
+        return expit(features[:, STRIP_COLUMN["lesser_lead"]] / 6 - 2)
     return expit(features[:, COLUMN["lead"]] - 2 + 10 * (features[:, COLUMN["score_per_node"]] - 0.3))
 
 
@@ -41,21 +43,24 @@ class _Recorder:
     keep_windows: bool
     parts: list[Lessons] = field(default_factory=list)
 
-    def __call__(self, outlines: Outlines, seams: Seams, rows: np.ndarray) -> np.ndarray:
+    def __call__(self, seams: Evidence, rows: np.ndarray) -> np.ndarray:
         right, cheap = self.heap.right(seams.seeds[rows]), seams.features[rows]
-        cheap[:, COLUMN["network"]] = np.nan
+        cheap[:, self.cascade.network_column] = np.nan
         first = self.cascade.trees(cheap)
-        probabilities = self.cascade(outlines, seams, rows)
+        probabilities = self.cascade(seams, rows)
         easy = (first < 0.003) & ~right
         kept = ~easy | (self.rng.random(len(rows)) < EASY_SHARE)
         weights = np.where(easy, 1 / EASY_SHARE, 1).astype(np.float32)
         self.parts.append({"features": cheap[kept], "right": right[kept], "weights": weights[kept]})
-        seen = ~np.isnan(seams.features[rows, COLUMN["network"]])
+        seen = ~np.isnan(seams.features[rows, self.cascade.network_column])
         self.parts.append({"features": seams.features[rows[seen]], "right": right[seen], "weights": weights[seen] ** 0})
         hard = undecided(first) | (self.rng.random(len(rows)) < np.where(right, 0.3, 0.03))
         if self.keep_windows and hard.any():
-            self.parts.append(windows_of(outlines, seams, rows[hard])._asdict() | {"window_right": right[hard]})
+            self.parts.append(seams.look(rows[hard])._asdict() | {"window_right": right[hard]})
         return probabilities
+
+    def reasons(self, features: np.ndarray) -> np.ndarray:
+        return np.zeros((len(features), REASONS))
 
 
 def merged(parts: Sequence[Lessons]) -> Lessons:
@@ -69,26 +74,36 @@ def record_heap(heap: Heap, cascade: Cascade, rng: np.random.Generator, keep_win
     return merged(recorder.parts)
 
 
-def fit_trees(lessons: Lessons) -> lightgbm.Booster:
+def fit_trees(material: MaterialName, lessons: Lessons, start: Trees | None = None, **changed: float) -> Trees:
+    """New trees, or more trees on top of `start`. `changed` overrides LightGBM's parameters."""
+    measured = FEATURES[material]
+    names = start.names if start else list(measured)
     parameters = {
-        "objective": "binary", "learning_rate": 0.12, "num_leaves": 40, "min_data_in_leaf": 40, "lambda_l2": 5,
-        "max_delta_step": 4, "feature_fraction": 0.6, "max_bin": 127, "monotone_constraints": list(FEATURES.values()),
+        "objective": "binary", "num_iterations": 160, "learning_rate": 0.12, "num_leaves": 40, "min_data_in_leaf": 40,
+        "lambda_l2": 5, "max_delta_step": 4, "feature_fraction": 0.6, "max_bin": 127,
+        "monotone_constraints": [measured[name] for name in names],
         "deterministic": True, "force_col_wise": True, "num_threads": torch.get_num_threads(), "verbose": -1,
     }  # fmt: skip
-    data = lightgbm.Dataset(
-        lessons["features"], lessons["right"], weight=lessons["weights"], feature_name=list(FEATURES)
-    )
-    return lightgbm.train(parameters, data, 160)
+    features = lessons["features"][:, start.columns] if start else lessons["features"]
+    data = lightgbm.Dataset(features, lessons["right"], weight=lessons["weights"], feature_name=names)
+    return Trees(lightgbm.train(parameters | changed, data, init_model=start and start.booster), list(measured))
 
 
-def pair_loss(network: PairNetwork, lessons: Lessons, seed: int, step: int) -> Tensor:
-    rng = np.random.default_rng([seed, 2, step])
-    rows = rng.integers(len(lessons["window_right"]), size=PAIRS_PER_STEP)
+def _inputs(lessons: Lessons, rows: np.ndarray, turned: bool) -> Samples | Windows:
+    """If `turned`, the same seams as seen from the other side."""
+    if "grey" in lessons:
+        grey = lessons["grey"][rows]
+        return Samples(np.ascontiguousarray(grey[..., ::-1, ::-1]) if turned else grey, lessons["alike"][rows])
     windows = Windows(*(lessons[name][rows] for name in Windows._fields))
-    if step % 2:  # the same seams, seen from the other side
-        codes, *rest = (np.ascontiguousarray(part[:, ::-1, ::-1]) for part in windows)
-        windows = Windows(codes * partner_signs(codes.shape[-1]).astype(np.int8), *rest)
-    device = network.stem.weight.device
+    if not turned:
+        return windows
+    codes, *rest = (np.ascontiguousarray(part[:, ::-1, ::-1]) for part in windows)
+    return Windows(codes * partner_signs(codes.shape[-1]).astype(np.int8), *rest)
+
+
+def pair_loss(network: nn.Module, lessons: Lessons, seed: int, step: int) -> Tensor:
+    rows = np.random.default_rng([seed, 2, step]).integers(len(lessons["window_right"]), size=PAIRS_PER_STEP)
+    windows, device = _inputs(lessons, rows, turned=bool(step % 2)), next(network.parameters()).device
     with mixed_precision(device), torch.random.fork_rng(devices=[]):
         torch.manual_seed(step)  # for the dropout
         logits = network(windows)

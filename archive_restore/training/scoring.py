@@ -8,15 +8,17 @@ import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from archive_restore.errors import RestoreError
-from archive_restore.geometry.poses import Pose, compose, from_matrix, invert
+from archive_restore.geometry.poses import IDENTITY, Pose, compose, from_matrix, invert
 
 MAX_TURN = math.radians(5)
 PAPER_TOLERANCE_PX = 100
@@ -39,23 +41,28 @@ class Truth:
     fragments: dict[str, Placement]  # a true placement's cluster and assembly are its source
     unscored: set[str]
     pairs: set[Pair]
-    tolerance_px: float
+    tolerance_px: float  # for 3D scans, millimetres
+    strips: bool
+    solids: dict[str, np.ndarray]  # for each 3D scan, the 4 x 4 matrix from its file to its source
+
+
+def _true_placement(name: str, f: dict[str, Any]) -> Placement:
+    """A 3D scan is scored in the plane of its source, where it lies as it is."""
+    centre, pose = complex(*f["at"]), from_matrix(f.get("matrix", np.eye(2, 3) * (-1 if f.get("turned") else 1)))
+    if "transform" in f:
+        centre, pose = (pose[0] * centre + pose[1]) / f["px_per_mm"], IDENTITY
+    return Placement(name, f["file"], centre, f["source"], f["source"], pose)
 
 
 def read_truth(folder: Path) -> Truth:
     path = folder / "truth.json"
     try:
         truth = json.loads(path.read_text(encoding="utf-8-sig"))
-        if truth["material"] == "strips":
-            raise RestoreError(f"{path}: sets of strips cannot be scored, only torn and broken pieces")
-        fragments = {
-            name: Placement(
-                name, f["file"], complex(*f["at"]), f["source"], f["source"], from_matrix(f.get("matrix", np.eye(2, 3)))
-            )
-            for name, f in truth["fragments"].items()
-        }
+        fragments = {name: _true_placement(name, fragment) for name, fragment in truth["fragments"].items()}
         unscored = {name for name, f in truth["fragments"].items() if f.get("unscored")}
-        return Truth(fragments, unscored, {(a, b) for a, b in truth["pairs"]}, truth["tolerance"])
+        solids = {f["file"]: np.array(f["transform"]) for f in truth["fragments"].values() if "transform" in f}
+        pairs, strips = {(a, b) for a, b in truth["pairs"]}, truth["material"] == "strips"
+        return Truth(fragments, unscored, pairs, 0 if strips else truth["tolerance"], strips, solids)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise RestoreError(f"{path}: not a set's truth ({error!r})") from error
 
@@ -77,6 +84,21 @@ def read_placements(path: Path) -> list[Placement]:
             ]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise RestoreError(f"{path}: not a table of placements as `export` writes it ({error!r})") from error
+
+
+def in_the_plane(truth: Truth, placements: Iterable[Placement], path: Path) -> list[Placement]:
+    """Gives each 3D scan the pose that takes its source's plane to its assembly's, from `solids.csv`."""
+    try:
+        with path.open(newline="", encoding="utf-8-sig") as stream:
+            cells = {r["file"]: [float(r[f"t{i // 4}{i % 4}"]) for i in range(12)] for r in csv.DictReader(stream)}
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise RestoreError(f"{path}: not a table of 3D poses as `export` writes it ({error!r})") from error
+    moved = {
+        file: np.reshape(cells[file], (3, 4)) @ np.linalg.inv(truth.solids[file])
+        for file in cells.keys() & truth.solids
+    }
+    level = {file: from_matrix(m[:2, [0, 1, 3]]) for file, m in moved.items() if m[2, 2] > math.cos(MAX_TURN)}
+    return [replace(row, pose=level.get(row.file, (1, math.inf))) if row.file in moved else row for row in placements]
 
 
 def identify(truth: Truth, placements: Iterable[Placement]) -> dict[str, Placement]:
@@ -108,6 +130,38 @@ def adjusted_rand(left: Sequence[Hashable], right: Sequence[Hashable]) -> float:
     return 1.0 if best == chance else (pairs(zip(left, right, strict=True)) - chance) / (best - chance)
 
 
+def strip_orders(truth: Truth, placed: dict[str, Placement]) -> list[list[tuple[str, bool]]]:
+    """Each assembly's strips from left to right, and whether each is the right way up; in order of assembly."""
+    groups, chains = defaultdict(list), []
+    for name, row in placed.items():
+        true = truth.fragments[name]
+        groups[row.assembly].append((name, row.pose[0] * true.centre + row.pose[1], row.pose[0] / true.pose[0]))
+    for _, strips in sorted(groups.items()):
+        axis = sum(rightward for *_, rightward in strips).conjugate()
+        ordered = sorted(strips, key=lambda strip: (strip[1] * axis).real)
+        chains.append([(name, (rightward * axis).real > 0) for name, _, rightward in ordered])
+    return chains
+
+
+def right_pairs(truth: Truth, placed: dict[str, Placement], pairs: Iterable[Pair]) -> set[Pair]:
+    """Those of `pairs` that lie as they should. Strips must follow each other in the true order, both upright."""
+    if not truth.strips:
+        return posed_pairs(truth, placed, pairs, truth.tolerance_px)
+    made = {(a, b) for chain in strip_orders(truth, placed) for (a, up), (b, also) in pairwise(chain) if up and also}
+    return {pair for pair in pairs if not made.isdisjoint({pair, pair[::-1]} & truth.pairs)}
+
+
+def _paper_figure(truth: Truth, placed: dict[str, Placement], right: set[Pair]) -> dict[str, float]:
+    if not truth.strips:
+        return {
+            "paper_recall": share(len(posed_pairs(truth, placed, truth.pairs, PAPER_TOLERANCE_PX)), len(truth.pairs))
+        }
+    has_right, has_left = {a for a, _ in truth.pairs}, {b for _, b in truth.pairs}
+    order = [name for chain in strip_orders(truth, placed) for name, _ in chain]
+    page_turns = sum(a not in has_right and b not in has_left for a, b in pairwise(order))
+    return {"paper_accuracy": share(len(right) + page_turns, len(truth.fragments) - len(truth.unscored) - 1)}
+
+
 def posed_pairs(truth: Truth, placed: dict[str, Placement], pairs: Iterable[Pair], tolerance_px: float) -> set[Pair]:
     """The pairs that share an assembly and a source in the right relative pose, judged midway between them."""
 
@@ -133,7 +187,7 @@ def _spanning_joins(pairs: set[Pair]) -> int:
 def score(truth: Truth, placed: dict[str, Placement]) -> dict[str, float]:
     scored = [f for name, f in truth.fragments.items() if name not in truth.unscored]
     sources = [f.assembly for f in scored]
-    right = posed_pairs(truth, placed, truth.pairs, truth.tolerance_px)
+    right = right_pairs(truth, placed, truth.pairs)
     precision = share(_spanning_joins(right), len(placed) - len({row.assembly for row in placed.values()}))
     recall = share(len(right), len(truth.pairs))
 
@@ -144,7 +198,7 @@ def score(truth: Truth, placed: dict[str, Placement]) -> dict[str, float]:
     return {
         "fragments": len(scored),
         "found": share(len(placed), len(scored)),
-        "paper_recall": share(len(posed_pairs(truth, placed, truth.pairs, PAPER_TOLERANCE_PX)), len(truth.pairs)),
+        **_paper_figure(truth, placed, right),
         "precision": precision,
         "recall": recall,
         "f1": share(2 * precision * recall, precision + recall),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -17,13 +18,13 @@ from torch import Tensor, nn
 from archive_restore.archive.archive import digest
 from archive_restore.archive.folders import open_folder
 from archive_restore.errors import SettingsError
-from archive_restore.matching.cascade import Cascade, predictor
-from archive_restore.models.encoder import Encoder
-from archive_restore.models.pair_network import PairNetwork
+from archive_restore.matching.cascade import Cascade
+from archive_restore.models.batching import pair_logits
+from archive_restore.models.describing import new_encoder, new_pair_network
 from archive_restore.models.segmenter import Segmenter
-from archive_restore.models.weights import ENCODER, NETWORKS, PAIR_NETWORK, SEGMENTER, TREES, Network, Weights
+from archive_restore.models.weights import ENCODER, NETWORKS, PAIR_NETWORK, SEGMENTER, TREES, Weights
 from archive_restore.runtime.progress import Progress
-from archive_restore.settings import NetworkSettings, TrainingSettings
+from archive_restore.settings import MaterialName, NetworkSettings, TrainingSettings
 from archive_restore.training.contrastive import ContrastiveLoss
 from archive_restore.training.covering import CoverLoss
 from archive_restore.training.descent import descend, steps_done
@@ -31,10 +32,15 @@ from archive_restore.training.heaps import draw_heap
 from archive_restore.training.join_lessons import Lessons, fit_trees, merged, pair_loss, record_heap, rule_of_thumb
 from archive_restore.training.originals import read_originals
 from archive_restore.training.simulation.pictures import LONGEST_SIDE_PX
+from archive_restore.training.strip_contrast import StripLoss
+from archive_restore.training.strip_heaps import draw_strip_heap
+
+LONGEST_PAGE_PX = 2200
 
 
 @dataclass(frozen=True)
 class _Run:
+    material: MaterialName
     pictures: Sequence[np.ndarray]
     checkpoints: Path
     seed: int
@@ -47,13 +53,14 @@ class _Run:
                 mean = loss if mean is None else 0.98 * mean + 0.02 * loss
                 advance(f"loss {mean:.3f}")
 
-    def record(self, heaps: range, encoder: Encoder, cascade: Cascade, keep_windows: bool) -> Lessons:
+    def record(self, heaps: range, encoder: nn.Module, cascade: Cascade, keep_windows: bool) -> Lessons:
         paths = [self.checkpoints / f"heap-{number}.safetensors" for number in heaps]
         with self.progress.bar("Restoring practice heaps", len(paths), sum(path.exists() for path in paths)) as advance:
             for number, path in zip(heaps, paths, strict=True):
                 if not path.exists():
                     rng = np.random.default_rng([self.seed, 4, number])
-                    lessons = record_heap(draw_heap(rng, self.pictures, encoder), cascade, rng, keep_windows)
+                    draw = draw_strip_heap if self.material == "strips" else draw_heap
+                    lessons = record_heap(draw(rng, self.pictures, self.material, encoder), cascade, rng, keep_windows)
                     open_folder(self.checkpoints).write({path.name: safetensors.numpy.save(lessons)})
                     advance()
         lessons = merged([safetensors.numpy.load_file(path) for path in paths])
@@ -73,6 +80,7 @@ def _begin(checkpoints: Path, plan: dict[str, object]) -> None:
 def train_weights(
     paths: Sequence[Path],
     out: Path,
+    material: MaterialName,
     settings: TrainingSettings,
     start: Weights | None,
     device: str,
@@ -82,41 +90,53 @@ def train_weights(
     if device == "cuda" and not torch.cuda.is_available():
         raise SettingsError("no CUDA device is available to this build of torch")
     device = {"auto": "cuda" if torch.cuda.is_available() else "cpu"}.get(device, device)
-    pictures = [picture for _, picture in read_originals(paths, LONGEST_SIDE_PX)]
-    networks, run = start.networks if start else settings.networks, _Run(pictures, out / "checkpoints", seed, progress)
-    start_digest = start and start.digest(ENCODER, PAIR_NETWORK)
-    _begin(
-        run.checkpoints,
-        {"pictures": digest(*pictures), "settings": asdict(settings), "seed": seed, "weights": start_digest},
-    )
+    if start and (start.material == "strips") != (material == "strips"):
+        raise SettingsError(f"{start.folder} is for {start.material}: {material} cannot start from it")
+    longest_px = LONGEST_PAGE_PX if material == "strips" else LONGEST_SIDE_PX
+    pictures = [picture for _, picture in read_originals(paths, longest_px)]
+    shapes = start.networks if start else settings.networks
+    run = _Run(material, pictures, out / "checkpoints", seed, progress)
+    plan = {"pictures": digest(*pictures), "material": material, "settings": asdict(settings), "seed": seed}
+    _begin(run.checkpoints, plan | {"weights": start and start.digest(ENCODER, PAIR_NETWORK)})
+    networks: dict[str, Any] = {}
 
-    def begun(kind: Callable[[NetworkSettings], Network], name: str) -> Network:
+    def begun(name: str, build: Callable[[NetworkSettings], nn.Module]) -> Any:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            return (start.load(kind(networks), name) if start else kind(networks)).to(device)
+            networks[name] = build(shapes).to(device)
+        if start and name in start.files:  # torn and fresco differ in one branch
+            networks[name].load_state_dict(safetensors.torch.load(start.files[name]), strict=start.material == material)
+        return networks[name]
 
-    encoder, pair_network, segmenter = (
-        begun(Encoder, ENCODER),
-        begun(PairNetwork, PAIR_NETWORK),
-        begun(Segmenter, SEGMENTER),
+    encoder = begun(ENCODER, partial(new_encoder, material))
+    loss = (
+        StripLoss(encoder, pictures, seed)
+        if material == "strips"
+        else ContrastiveLoss(encoder, pictures, seed, material)
     )
-    run.fit("encoder", encoder, ContrastiveLoss(encoder, pictures, seed), settings.encoder_steps)
+    run.fit("encoder", encoder, loss, settings.encoder_steps)
+    del loss  # it holds on to recent examples
 
     # Each generation of heaps is restored by what the one before has taught. The last is new to the pair network,
     # so that the trees learn how far to trust it on seams that it has not seen.
     first, second = max(settings.heaps // 20, 1), max(settings.heaps // 2, 2)
-    opening = run.record(range(first), encoder, Cascade(rule_of_thumb, None), keep_windows=True)
-    middle = run.record(range(first, second), encoder, Cascade(predictor(fit_trees(opening)), None), keep_windows=True)
-    lessons = merged([opening, middle])
+    opening = run.record(range(first), encoder, Cascade(material, partial(rule_of_thumb, material)), keep_windows=True)
+    middle = run.record(
+        range(first, second), encoder, Cascade(material, fit_trees(material, opening)), keep_windows=True
+    )
+    lessons, pair_network = merged([opening, middle]), begun(PAIR_NETWORK, partial(new_pair_network, material))
     run.fit("pair network", pair_network, partial(pair_loss, pair_network, lessons, seed), settings.pair_steps)
-    cascade = Cascade(predictor(fit_trees(lessons)), pair_network.logits)
+    cascade = Cascade(material, fit_trees(material, lessons), partial(pair_logits, pair_network))
     closing = run.record(range(second, max(settings.heaps, 3)), encoder, cascade, keep_windows=False)
-    run.fit("segmenter", segmenter, CoverLoss(segmenter, pictures, seed), settings.segmenter_steps)
+    if material == "torn":
+        segmenter = begun(SEGMENTER, Segmenter)
+        run.fit("segmenter", segmenter, CoverLoss(segmenter, pictures, seed), settings.segmenter_steps)
+
     files = {
-        NETWORKS: json.dumps(asdict(networks), indent=2).encode(),
-        TREES: fit_trees(merged([middle, closing])).model_to_string().encode(),
+        NETWORKS: json.dumps({"material": material} | asdict(shapes), indent=2).encode(),
+        TREES: fit_trees(material, merged([middle, closing])).booster.model_to_string().encode(),
     }
-    for name, network in ((ENCODER, encoder), (PAIR_NETWORK, pair_network), (SEGMENTER, segmenter)):
+    for name, network in networks.items():
         files[name] = safetensors.torch.save(
             {key: value.cpu().contiguous() for key, value in network.state_dict().items()}
         )

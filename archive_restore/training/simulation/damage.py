@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from archive_restore.geometry.curves import inward_normals
+from archive_restore.geometry.curves import inward_normals, smoothed
 from archive_restore.geometry.poses import Pose, invert, to_matrix
 from archive_restore.geometry.raster import fill_polygon
 from archive_restore.training.simulation.tears import noise_profile
@@ -29,6 +29,9 @@ class Damage:
     light: float = 0  # the spread of brightness between and across pieces
     stretch: float = 0  # the spread of scale between pieces, as curled paper gives
     lost_share: float = 0
+    erosion_px: float = 0  # lost unevenly, in long stretches and in small chips
+    chip_px: float = 0  # corners are knocked off to about this radius
+    fading: float = 0  # how much of the paint has gone, in patches and more on some pieces than on others
 
 
 def _retreat(rng: np.random.Generator, count: int, damage: Damage) -> np.ndarray:
@@ -42,6 +45,22 @@ def _retreat(rng: np.random.Generator, count: int, damage: Damage) -> np.ndarray
                 retreat[start : start + length] += rng.uniform(1, 5)
             start += length
     return retreat
+
+
+def _erosion(rng: np.random.Generator, polygon: np.ndarray, normals: np.ndarray, damage: Damage) -> np.ndarray:
+    count = len(polygon)
+    uneven = rng.normal(0, 0.4) + 0.8 * noise_profile(rng, count, 160) + 0.45 * noise_profile(rng, count, 22)
+    rounded = smoothed(polygon, max(damage.chip_px * rng.uniform(0.7, 1.5), 0.1))
+    corners = np.maximum(((rounded - polygon) * normals.conj()).real, 0) * np.exp(0.5 * noise_profile(rng, count, 60))
+    return 0.6 * damage.erosion_px * np.logaddexp(0, 2 * uneven) + corners
+
+
+def _faded(rng: np.random.Generator, image: np.ndarray, fading: float, plaster: np.ndarray) -> np.ndarray:
+    height, width = image.shape[:2]
+    patches = cv2.resize(_cloud(rng, 32), (width, height))
+    flakes = cv2.resize(rng.standard_normal((height // 3 + 1, width // 3 + 1), np.float32), (width, height))
+    gone = fading * (rng.uniform(0, 1) + 0.3 * patches) + (flakes + 0.5 * patches > 3.3 - 4 * fading) * 0.5
+    return image + np.clip(gone, 0, 0.9, dtype=np.float32)[..., None] * (plaster - image)
 
 
 def _cloud(rng: np.random.Generator, size: int) -> np.ndarray:
@@ -102,6 +121,8 @@ def worn_edge(rng: np.random.Generator, polygon: np.ndarray, damage: Damage) -> 
     """What is left of a torn edge: where the paper ends, and where the print on it does."""
     count, normals = len(polygon), inward_normals(polygon, 3)
     retreat = _retreat(rng, count, damage)
+    if damage.erosion_px or damage.chip_px:
+        retreat += _erosion(rng, polygon, normals, damage)
     bevel = damage.bevel_px * np.maximum(noise_profile(rng, count, 250), 0)
     fibre = damage.fibre_px * np.maximum(1 + 0.7 * noise_profile(rng, count, 25), 0)
     return polygon + normals * (retreat - bevel), polygon + normals * (retreat + fibre)
@@ -127,6 +148,8 @@ def cut_out(
     mask = fill_polygon(edge, height, width)
     image = cv2.warpAffine(picture, to_matrix(to_scan), (width, height), borderMode=cv2.BORDER_REPLICATE)
     image = image.astype(np.float32)
+    if damage.fading:
+        image = _faded(rng, image, damage.fading, paper)
     if damage.bevel_px or damage.fibre_px:
         bare = ~fill_polygon(to_scan[0] * printed + to_scan[1], height, width)
         bare = cv2.GaussianBlur(bare.astype(np.float32), (3, 3), 0.5)

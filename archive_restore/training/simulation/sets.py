@@ -1,31 +1,26 @@
-"""Writes torn pictures as a set: `scans/` under random names, and `truth.json`."""
+"""Writes broken pictures as a set: `scans/` under random names, and `truth.json`."""
 
 from __future__ import annotations
 
 import json
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-from scipy.spatial import cKDTree
 
 from archive_restore.errors import RestoreError
-from archive_restore.geometry.curves import as_xy
 from archive_restore.geometry.poses import compose, to_matrix
 from archive_restore.settings import SimulationSettings
-from archive_restore.training.originals import read_originals
-from archive_restore.training.simulation.conditions import draw_condition
-from archive_restore.training.simulation.pictures import draw_back, draw_picture
-from archive_restore.training.simulation.pieces import Piece, tear_picture
+from archive_restore.training.simulation.clouds import scan_slab
+from archive_restore.training.simulation.pieces import Piece
 from archive_restore.training.simulation.plates import BACKINGS, lay_out
+from archive_restore.training.simulation.sources import draw_sources
 
-TOLERANCE_PX = 5
-SHORTEST_SEAM_PX = 16
+TOLERANCES = {"torn": 5, "strips": 0, "fresco": 15}  # in pixels
+SLAB_TOLERANCE_MM = 5
 PIECES_PER_PLATE = 12
 PIECES_MIXED = 600  # how many pieces are shuffled before they are dealt onto plates
 
@@ -35,26 +30,6 @@ class _Named:
     name: str
     source: str
     piece: Piece
-
-
-def _neighbours(pieces: list[Piece]) -> list[tuple[int, int]]:
-    owners = np.repeat(np.arange(len(pieces)), [len(piece.polygon) for piece in pieces])
-    shared = owners[
-        cKDTree(as_xy(np.concatenate([p.polygon for p in pieces]))).query_pairs(1e-6, output_type="ndarray")
-    ]
-    lengths = Counter(map(tuple, shared.tolist()))
-    return sorted((a, b) for (a, b), length in lengths.items() if a != b and length >= SHORTEST_SEAM_PX)
-
-
-def _pictures(paths: Sequence[Path], settings: SimulationSettings) -> Iterator[tuple[str, np.ndarray]]:
-    given, copies = [], Counter[str]()
-    for path, picture in islice(read_originals(paths, settings.longest_side_px), settings.count):
-        given += [picture] if settings.count else []
-        copies[path.stem] += 1
-        yield path.stem if copies[path.stem] == 1 else f"{path.stem}#{copies[path.stem]}", picture
-    for number in range(len(given), settings.count or 0):
-        rng = np.random.default_rng([settings.seed, 5, number])
-        yield f"variation#{number}", draw_picture(rng, given, given[number % len(given)].size / 3)
 
 
 class _Writer:
@@ -74,13 +49,20 @@ class _Writer:
             self.written += 1
 
     def _write_scan(self, stem: str, chosen: list[_Named]) -> None:
-        if backing := self.settings.plates:
+        more: dict[str, Any] = {}
+        if body := chosen[0].piece.slab:
+            file, corners, (data, transform) = f"{stem}.ply", [0j], scan_slab(self.rng, chosen[0].piece, body)
+            more = {"transform": transform.round(6).tolist(), "px_per_mm": body.px_per_mm}
+        elif backing := self.settings.plates:
             colour = list(BACKINGS)[self.written % len(BACKINGS)] if backing == "mixed" else backing
             plate, corners = lay_out(self.rng, [named.piece.rgba for named in chosen], colour)
-            file, data = f"{stem}.jpg", cv2.imencode(".jpg", plate[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 90])[1]
+            file, data = (
+                f"{stem}.jpg",
+                cv2.imencode(".jpg", plate[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes(),
+            )
         else:
             file, corners = f"{stem}.png", [0j]
-            data = cv2.imencode(".png", cv2.cvtColor(chosen[0].piece.rgba, cv2.COLOR_RGBA2BGRA))[1]
+            data = cv2.imencode(".png", cv2.cvtColor(chosen[0].piece.rgba, cv2.COLOR_RGBA2BGRA))[1].tobytes()
         (self.scans / file).write_bytes(data)
         for named, corner in zip(chosen, corners, strict=True):
             moments = cv2.moments(named.piece.rgba[..., 3], binaryImage=True)
@@ -90,7 +72,10 @@ class _Writer:
                 "at": [round(centre.real, 2), round(centre.imag, 2)],
                 "source": named.source,
                 "matrix": to_matrix(compose(named.piece.pose, (1, -corner))).round(6).tolist(),
+                **more,
             }
+            if self.settings.material == "strips":
+                self.fragments[named.name] |= {"turned": named.piece.pose[0] == -1, "unscored": named.piece.blank}
 
 
 def simulate_set(paths: Sequence[Path], out: Path, settings: SimulationSettings) -> int:
@@ -99,21 +84,11 @@ def simulate_set(paths: Sequence[Path], out: Path, settings: SimulationSettings)
     if scans.exists() and any(scans.iterdir()):
         raise RestoreError(f"{scans} already holds files: choose a new folder")
     writer, waiting, pairs, count = _Writer(scans, settings), [], [], 0
-    for number, (source, picture) in enumerate(_pictures(paths, settings)):
+    for rng, (source, torn, touching) in draw_sources(paths, settings):
         scans.mkdir(parents=True, exist_ok=True)
-        rng = np.random.default_rng([settings.seed, 3, number])
-        pieces, condition = (
-            int(rng.integers(settings.pieces[0], settings.pieces[1] + 1)),
-            draw_condition(rng, settings.damage),
-        )
-        torn = tear_picture(
-            rng, picture, pieces, condition, draw_back(rng, [picture], picture) if settings.two_sided else None
-        )
         names = [rng.bytes(6).hex() for _ in torn]
         pairs += [
-            [names[a] + side, names[b] + side]
-            for a, b in _neighbours(torn)
-            for side in ("", "v")[: 1 + settings.two_sided]
+            [names[a] + side, names[b] + side] for a, b in touching for side in ("", "v")[: 1 + settings.two_sided]
         ]
         waiting += [_Named(name, source, piece) for name, piece in zip(names, torn, strict=True)]
         count += len(torn)
@@ -121,6 +96,7 @@ def simulate_set(paths: Sequence[Path], out: Path, settings: SimulationSettings)
             writer.write(waiting[:PIECES_MIXED])
             del waiting[:PIECES_MIXED]
     writer.write(waiting)
-    truth = {"material": "torn", "tolerance": TOLERANCE_PX, "fragments": writer.fragments, "pairs": pairs}
+    tolerance = SLAB_TOLERANCE_MM if settings.slabs else TOLERANCES[settings.material]
+    truth = {"material": settings.material, "tolerance": tolerance, "fragments": writer.fragments, "pairs": pairs}
     (out / "truth.json").write_text(json.dumps(truth), encoding="utf-8")
     return count

@@ -1,0 +1,180 @@
+"""Amend: bring the result into line with new verdicts, by solving only the assemblies that they concern.
+
+It needs no search and no Ray, since the result lists each assembly's candidates; the next run searches further.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from archive_restore.archive.manifests import Entry
+from archive_restore.archive.tables import JOIN
+from archive_restore.archive.verdicts import VerdictLog
+from archive_restore.matching.rulings import pair_keys
+from archive_restore.pipeline.assemble import Brief, Unit
+from archive_restore.pipeline.cluster import plan_links
+from archive_restore.pipeline.finish import frame, to_frame
+from archive_restore.pipeline.inventory import Inventory, Shelf, find_ids
+from archive_restore.pipeline.joins import among, carried_joins, count_used, current_joins
+from archive_restore.pipeline.outcome import (
+    AMENDMENT,
+    LAYOUT,
+    amended_placements,
+    last_facts,
+    last_joins,
+    last_placements,
+    surest_first,
+    touching,
+)
+from archive_restore.pipeline.recipe import Level, Recipe, choose_recipe, last_choices
+from archive_restore.pipeline.rulings import pieces_after, rulings_of
+from archive_restore.pipeline.sides import find_twins
+from archive_restore.pipeline.state import State, carry_over, loose_state, placements_of, still_hold
+from archive_restore.runtime.workers import Workers
+from archive_restore.search.votes import CANDIDATE
+
+SAME_TURN, SAME_PLACE = 0.15, 0.15  # a used join is the one ruled right within these; the second is a share of a side
+LEAST_CANDIDATE = 0.01  # a neighbour this likely is solved along with an assembly
+
+
+class Amender:
+    """Keeps what does not change from one verdict to the next."""
+
+    def __init__(self, inventory: Inventory, recipe: Recipe) -> None:
+        self.inventory, self.archive, self.recipe = inventory, inventory.archive, recipe
+        self.areas_px = inventory.stored["area_px"][inventory.live] * recipe.scales**2
+
+    @cached_property
+    def ready(self) -> bool:
+        """Whether every fragment has been described. Until then, verdicts wait for the run that does it."""
+        return all(key in self.archive.entries for level in self.recipe.levels for key in level.keys)
+
+    @cached_property
+    def loose(self) -> State:
+        with Workers() as workers:
+            return loose_state(self.inventory, self.recipe.scales, *find_twins(self.inventory, workers)[1:])
+
+    @cached_property
+    def levels(self) -> list[tuple[Level, Shelf, np.ndarray]]:
+        """Each with its shelf, and the fragments that it describes."""
+        shelves = [self.inventory.shelf(level.keys) for level in self.recipe.levels]
+        return [(level, s, s.column("lengths") > 0) for level, s in zip(self.recipe.levels, shelves, strict=True)]
+
+    def amend(self, log: VerdictLog) -> None:
+        """Does nothing if there is no result yet, or if it reflects every verdict."""
+        archive = self.archive
+        while (facts := last_facts(archive)) and facts["verdicts"] < len(log.batches) and self.ready:
+            basis = [archive.entries.get(key) for key in (LAYOUT, AMENDMENT)]
+            old, new = log.standing(facts["verdicts"]), log.standing()
+            placed, joins = last_placements(archive), last_joins(archive).whole()
+            if not self.recipe.continues(facts, placed["material"]).all():
+                return
+            rulings, touched = rulings_of(new.values(), placed), np.zeros(len(placed), bool)
+            given = rulings_of((verdict for pair, verdict in new.items() if old.get(pair) != verdict), placed)
+            lifted = rulings_of((verdict for pair, verdict in old.items() if pair not in new), placed)
+            for force in (False, True):  # a lock is first tried with everything else left standing
+                used, a, b = among(
+                    joins[joins["used"] & touching(joins, placed["id"][np.r_[given["a"], lifted["a"]]])],
+                    placed["id"].copy(),
+                )
+                unmet = given[given["right"] != self._made(given, a, b, placed)]
+                released = lifted[~lifted["right"] | self._made(lifted, a[used["locked"]], b[used["locked"]], placed)]
+                if len(concerned := unmet[unmet["right"]] if force else np.concatenate([unmet, released])):
+                    joins = self._solve(placed, joins, rulings, concerned, force, touched, facts["run"])
+            entry = Entry(facts={name: facts[name] for name in ("inputs", "used")} | {"verdicts": len(log.batches)})
+            if touched.any():
+                entry.facts.update(inputs="", used=count_used(joins, placed))
+                touched[np.searchsorted(placed["id"], amended_placements(archive)["id"])] = True
+                columns = {"placements": placed[touched], "joins": joins[touching(joins, placed["id"][touched])]}
+                entry = replace(entry, segment=archive.segments.write(columns))
+            elif basis[1]:
+                entry = replace(entry, segment=basis[1].segment)
+            archive.commit(
+                {AMENDMENT: entry},
+                [AMENDMENT],
+                lambda: [archive.entries.get(key) for key in (LAYOUT, AMENDMENT)] == basis,  # noqa: B023 (called at once)
+            )
+
+    def _made(self, rulings: np.ndarray, a: np.ndarray, b: np.ndarray, placed: np.ndarray) -> np.ndarray:
+        """Whether the pair of each ruling is among the joined pairs `a`, `b`, in its pose if it has one."""
+        made = np.isin(pair_keys(rulings["a"], rulings["b"]), pair_keys(a, b))
+        one, other = placed[rulings["a"]], placed[rulings["b"]]
+        numbers = find_ids(self.inventory.ids, other["id"])[0]
+        stored = self.inventory.stored[self.inventory.live[numbers]]
+        centres, turns = (
+            stored["centre"] - stored["origin"],
+            other["turn"] * other["scale"] / (one["turn"] * one["scale"]),
+        )
+        shifts = (other["shift"] - one["shift"]) / (one["turn"] * one["scale"])
+        miss = np.abs((turns - rulings["turn"]) * centres + shifts - rulings["shift"]) / np.sqrt(stored["area_px"])
+        return made & ~(rulings["right"] & ((np.abs(turns / rulings["turn"] - 1) > SAME_TURN) | (miss > SAME_PLACE)))
+
+    def _solve(
+        self, placed: np.ndarray, joins: np.ndarray, rulings: np.ndarray, concerned: np.ndarray, force: bool,
+        touched: np.ndarray, run: int,
+    ) -> np.ndarray:  # fmt: skip
+        """Changes `placed` and `touched` in place, and returns the new table of joins."""
+        ids, ends = placed["id"].copy(), np.r_[concerned["a"], concerned["b"]]
+
+        def whole(places: np.ndarray) -> np.ndarray:
+            """The assemblies of these fragments, with their other sides."""
+            members = np.flatnonzero(np.isin(placed["assembly"], placed["assembly"][places]))
+            twins = find_ids(ids, placed["twin"][members])[0]
+            return np.flatnonzero(np.isin(placed["assembly"], placed["assembly"][np.r_[members, twins]]))
+
+        near, a, b = among(joins[touching(joins, ids[whole(ends)])], ids)
+        likely = near["probability"] >= LEAST_CANDIDATE
+        members = whole(np.r_[ends, a[likely], b[likely]])
+        held = still_hold(self.loose, placed[members])  # what has lost a scan since is left to the next run
+        members = members[~np.isin(placed["assembly"][members], placed["assembly"][members][~held])]
+        before, numbers, own = (
+            placed[members],
+            np.searchsorted(self.inventory.ids, ids[members]),
+            touching(joins, ids[members]),
+        )
+        if not len(members):
+            return joins
+
+        def local(pairs: np.ndarray) -> np.ndarray:
+            pairs, pairs_a, pairs_b = among(pairs, members)
+            pairs["a"], pairs["b"] = pairs_a, pairs_b
+            return pairs
+
+        state, rulings, concerned = self.loose.part(numbers), local(rulings), local(concerned)
+        used, a, b = among(joins[own & joins["used"]], before["id"].copy())
+        freed = np.r_[concerned["a"], concerned["b"]] if force else np.empty(0, int)
+        pieces, broken = pieces_after(used, a, b, before, rulings, freed)
+        changed_in = carry_over(state, before, pieces, broken).astype(int)
+        near, a, b = among(near, before["id"].copy())
+        candidates = np.zeros(len(near) + len(concerned), CANDIDATE)
+        candidates["a"], candidates["b"] = np.r_[a, concerned["a"]], np.r_[b, concerned["b"]]
+        candidates["votes"][: len(near)] = near["votes"]
+        rounds = [[carried_joins(joins[own], before["id"].copy(), pieces)]]
+        for level, shelf, described in self.levels:
+            pairs, sizes = (
+                candidates[described[numbers[candidates["a"]]] & described[numbers[candidates["b"]]]],
+                state.sizes,
+            )
+            brief = Brief(shelf.part(numbers), state, level.scale, rulings, self.recipe.settings.assembly, False)
+            rounds.append([np.empty(0, JOIN)])
+            for unit in plan_links(state.sheets, pairs["a"], pairs["b"], 1):
+                solved, found = Unit(brief, unit).solve(pairs)
+                state.take(unit, solved)
+                rounds[-1].append(found)
+            changed_in[state.sizes != sizes] = 1
+        if len(moved := to_frame(state, changed_in > 0)):
+            scans, areas_px = self.inventory.shelf().part(numbers), self.areas_px[numbers][moved]
+            state.placed[moved] = frame(scans, moved, state.owners[moved], state.placed[moved], areas_px)
+        after = placements_of(state, state.owners, before, run)
+        after["cluster"] = np.where(after["assembly"] == before["assembly"], before["cluster"], after["cluster"])
+        placed[members], touched[members] = after, True
+        inside = np.isin(joins["a"], after["id"]) & np.isin(joins["b"], after["id"])
+        return surest_first(np.concatenate([joins[~inside], current_joins(rounds, after, changed_in)]))
+
+
+def last_amender(inventory: Inventory) -> Amender:
+    """With the settings and weights of the last run."""
+    return Amender(inventory, choose_recipe(inventory, *last_choices(inventory.archive)))

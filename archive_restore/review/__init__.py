@@ -1,0 +1,1 @@
+"""The light table: a page in the browser for checking joins."""

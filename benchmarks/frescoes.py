@@ -1,0 +1,92 @@
+"""Frescoes: the outside sets, wide gaps, a sparse find of slabs, the real pair, and the cost of the properties."""
+
+import json
+import shutil
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+from common import SEED, Bench, main, report
+
+from archive_restore import api
+from archive_restore.settings import SimulationSettings
+
+RANKING = ("precision_at_half_recall", "ribbon_precision_at_half_recall", "recall_at_precision_95", "calibration_error")
+
+
+def _report(bench: Bench, folder: Path) -> None:
+    cost = bench.restore(folder / "scans", bench.fresh("archive"), "--material", "fresco")
+    api.evaluate(folder, bench.work / "out", plot=bench.work / f"{folder.name}.png")
+    pairs = len(json.loads((folder / "truth.json").read_text())["pairs"])
+    report(folder.name, **bench.scores(folder) | bench.scores(folder, *RANKING), pairs=pairs, seconds=cost.seconds)
+
+
+def sets(bench: Bench) -> None:
+    for folder in sorted((bench.data / "sets").glob("fresco-*")):
+        _report(bench, folder)
+
+
+def gaps(bench: Bench) -> None:
+    """One unseen painting in 300 pieces about 75 px across, with gaps of 6 px, and a tenth that are foreign."""
+    picture = cv2.resize(cv2.imread(str(bench.unseen_paintings[0])), (1400, 1400), interpolation=cv2.INTER_CUBIC)
+    cv2.imwrite(str(path := bench.work / "wall.png"), picture)
+    settings = SimulationSettings("severe", (300, 300), seed=SEED, material="fresco", foreign_share=0.1)
+    _report(bench, bench.simulated("gaps", [path], settings))
+
+
+def slabs(bench: Bench) -> None:
+    """Seven in a hundred pieces of twenty walls, four in five of them plain."""
+    settings = SimulationSettings("worn", (1000, 1000), 20, seed=SEED, material="fresco", slabs=True)
+    _report(bench, bench.simulated("slabs", bench.unseen_paintings, settings))
+
+
+def real_pair(bench: Bench) -> None:
+    """The two RePAIR scans among 200 simulated slabs."""
+    settings = SimulationSettings("normal", (20, 20), 10, seed=SEED, material="fresco", slabs=True)
+    crowd, pair = bench.simulated("crowd", bench.unseen_paintings, settings), bench.data / "meshes/fresco-pair"
+    scans = Path(shutil.copytree(crowd / "scans", bench.fresh("scans")))
+    files = [Path(shutil.copy(path, scans)) for path in sorted(pair.glob("*.ply"))]
+    bench.restore(scans, bench.fresh("archive"))
+    rows = {row["file"]: row for row in bench.table("solids.csv")}
+    first, second = (rows[file.name] for file in files)
+    one, other = (
+        np.reshape([*(float(r[f"t{i // 4}{i % 4}"]) for i in range(12)), 0, 0, 0, 1], (4, 4)) for r in (first, second)
+    )
+    found, true = np.linalg.inv(one) @ other, np.array(json.loads((pair / "solution.json").read_text())["GT"])
+    import trimesh
+
+    centre = [*trimesh.load(files[1]).vertices.mean(0), 1]
+    ends = {first["fragment"], second["fragment"]}
+    report(
+        "fresco-pair",
+        joined=first["assembly"] == second["assembly"],
+        in_assembly=sum(row["assembly"] == first["assembly"] for row in rows.values()),
+        probability=max(
+            (float(j["probability"]) for j in bench.table("joins.csv") if {j["a"], j["b"]} == ends), default=0
+        ),
+        degrees=np.degrees(np.arccos(min((np.trace(found[:3, :3] @ true[:3, :3].T) - 1) / 2, 1))),
+        mm=np.linalg.norm((found - true) @ centre),
+    )
+
+
+def properties(bench: Bench) -> None:
+    """On one core, for the joins and candidates of the archive that `real_pair` leaves."""
+    from archive_restore.archive.archive import Archive
+    from archive_restore.assembly.solving import new_assembler
+    from archive_restore.matching.properties import match_properties
+    from archive_restore.pipeline.amend import last_amender
+    from archive_restore.pipeline.inventory import Inventory
+    from archive_restore.pipeline.prospect import loose_unit
+
+    amender = last_amender(Inventory(Archive(bench.work / "archive")))
+    unit, candidates = loose_unit(amender, everyone := np.arange(len(amender.inventory.ids)), everyone)
+    assembler = new_assembler(unit.pile, unit.layout, unit.judge, unit.brief.settings)
+    assembler.consider(candidates)
+    began = time.perf_counter()
+    count = len(match_properties(assembler.profiles, assembler.seams.seeds))
+    report("properties", candidates=count, milliseconds_each=1000 * (time.perf_counter() - began) / count)
+
+
+if __name__ == "__main__":
+    main(__doc__, sets, gaps, slabs, real_pair, properties)
