@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import numpy as np
 
 from archive_restore.matching.cascade import load_cascade
@@ -15,6 +17,8 @@ from archive_restore.training.strip_heaps import draw_strip_heap
 
 
 def precompile() -> None:
+    for stale in Path(__file__).parent.rglob("*.nb[ic]"):  # the cache misses a change in a function that it calls
+        stale.unlink()
     rng, models = np.random.default_rng(0), Models()
     picture = rng.integers(100, 256, (200, 200, 3), np.uint8)
     for weights in (models[material] for material in MATERIALS):

@@ -13,7 +13,7 @@ from archive_restore.runtime.workers import Workers
 from archive_restore.settings import AssemblySettings, DamageName, SearchSettings, Settings, SimulationSettings
 from archive_restore.training.evaluation import judged_joins
 
-STAGES = ("coarse_precision", "coarse_recall", "fine_precision", "fine_recall", "score_auc")
+STAGES = ("coarse_precision", "coarse_recall", "fine_precision", "fine_recall", "score_auc", "calibration_error")
 ABLATIONS = {
     "whole": Settings(),
     "no pair network": Settings(assembly=AssemblySettings(pair_network=False)),

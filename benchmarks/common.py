@@ -5,12 +5,13 @@ from __future__ import annotations
 import argparse
 import csv
 import json
+import os
 import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,9 @@ import psutil
 
 from archive_restore import api
 from archive_restore.settings import SimulationSettings
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+import servers
 
 COMMAND = Path(sys.executable).with_name("archive-restore")
 SEED = 2027  # not one that anything was tuned on
@@ -52,6 +56,17 @@ class Bench:
     def heap(self, pictures: int) -> Path:
         settings = SimulationSettings(count=pictures, seed=SEED)
         return self.simulated(f"heap-{pictures}", [*self.pictures("paintings/*"), *self.pictures("photos/*")], settings)
+
+    @contextmanager
+    def bucket(self) -> Iterator[str]:
+        """On a MinIO that shares this machine's cores."""
+        import s3fs
+
+        os.environ |= servers.s3_environment(servers.free_port())
+        with servers.minio_server("minio", self.fresh("minio")):
+            s3fs.S3FileSystem(skip_instance_cache=True).mkdir("bench")
+            yield "s3://bench"
+        self.fresh("minio")
 
     def fresh(self, name: str) -> Path:
         shutil.rmtree(self.work / name, ignore_errors=True)

@@ -28,11 +28,18 @@ def sets(bench: Bench) -> None:
 
 
 def gaps(bench: Bench) -> None:
-    """One unseen painting in 300 pieces about 75 px across, with gaps of 6 px, and a tenth that are foreign."""
-    picture = cv2.resize(cv2.imread(str(bench.unseen_paintings[0])), (1400, 1400), interpolation=cv2.INTER_CUBIC)
-    cv2.imwrite(str(path := bench.work / "wall.png"), picture)
+    """One wall in 300 pieces about 75 px across, with gaps of 6 px, and a tenth that are foreign.
+
+    One wall is nine unseen paintings side by side; the other is the first of them, a faint one, enlarged.
+    """
+    tiles = [cv2.imread(str(path)) for path in bench.unseen_paintings[:9]]
+    walls = {"painted": np.vstack([np.hstack(tiles[row : row + 3]) for row in (0, 3, 6)]), "faint": tiles[0]}
     settings = SimulationSettings("severe", (300, 300), seed=SEED, material="fresco", foreign_share=0.1)
-    _report(bench, bench.simulated("gaps", [path], settings))
+    for name, wall in walls.items():
+        cv2.imwrite(
+            str(path := bench.work / f"{name}.png"), cv2.resize(wall, (1400, 1400), interpolation=cv2.INTER_CUBIC)
+        )
+        _report(bench, bench.simulated(f"gaps-{name}", [path], settings))
 
 
 def slabs(bench: Bench) -> None:

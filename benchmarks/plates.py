@@ -101,17 +101,6 @@ def two_sides(bench: Bench) -> None:
     _report(bench, apart)
 
 
-def strips(bench: Bench) -> None:
-    """Only whether each strip is found: there is no model yet that puts strips in order."""
-    source, folder = bench.data / "sets/strips-cdip-sheets", bench.fresh("strips")
-    folder.mkdir()
-    (folder / "scans").symlink_to((source / "scans").resolve())
-    (folder / "truth.json").write_text(
-        json.dumps(json.loads((source / "truth.json").read_text()) | {"material": "torn", "tolerance": 5})
-    )
-    _report(bench, folder)
-
-
 def _decode(path: Path) -> None:
     decode(path.read_bytes())
 
@@ -147,4 +136,4 @@ def ingest_speed(bench: Bench) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, backings, formats, two_sides, strips, ingest_speed)
+    main(__doc__, backings, formats, two_sides, ingest_speed)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -36,7 +34,7 @@ def _search_recall(bench: Bench) -> None:
     """Of the archive's saved index against exact search, for the queries of 100 fragments."""
     archive, settings = Archive(bench.work / "archive"), SearchSettings()
     inventory, store = Inventory(archive), archive.segments
-    level = max(choose_recipe(inventory, *last_choices(archive)).levels, key=lambda level: level.number)
+    level = max(choose_recipe(inventory, *last_choices(archive)).levels, key=lambda level: level.scale.number)
     router = max(archive.under("router").items(), key=lambda item: item[1].facts["stretches"])[0]
     stretches = np.concatenate(
         store.read([archive.segment(key) for key in archive.under(f"index/{router}")], "stretches")
@@ -83,6 +81,7 @@ def hundred_thousand(bench: Bench) -> None:
         _whole(bench, pictures)
         _search_recall(bench)
     report("nothing new", **vars(bench.restore(bench.heap(3340) / "scans", bench.work / "archive")))
+    (bench.work / "archive").rename(bench.fresh("large-archive"))  # for review.py
 
 
 def resume(bench: Bench) -> None:
@@ -138,29 +137,12 @@ def extremes(bench: Bench) -> None:
 
 def minio(bench: Bench) -> None:
     """Needs `minio` on the PATH. The server shares the machine's cores."""
-    import s3fs
-
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    os.environ |= dict.fromkeys(
-        ("MINIO_ROOT_USER", "MINIO_ROOT_PASSWORD", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "benchmark"
-    )
-    os.environ |= dict.fromkeys(("MINIO_UPDATE", "MINIO_CALLHOME_ENABLE", "MINIO_BROWSER"), "off")
-    os.environ |= {"AWS_ENDPOINT_URL": f"http://{address}", "AWS_EC2_METADATA_DISABLED": "true"}
     scans, disk = bench.heap(300) / "scans", _whole(bench, 300).seconds
-    with subprocess.Popen(
-        ["minio", "server", "--quiet", "--address", address, bench.fresh("minio")], stdout=sys.stderr
-    ) as server:
-        try:
-            time.sleep(3)
-            s3fs.S3FileSystem().mkdir("bench")
-            open_folder("s3://bench/scans").write({path.name: path.read_bytes() for path in scans.iterdir()})
-            for case, source in (("archive on MinIO", scans), ("scans and archive on MinIO", "s3://bench/scans")):
-                seconds = bench.restore(source, f"s3://bench/{case}").seconds
-                report(case, seconds=seconds, over_disk=seconds / disk, **bench.scores(scans.parent, "f1"))
-        finally:
-            server.kill()
-    shutil.rmtree(bench.work / "minio")
+    with bench.bucket() as bucket:
+        open_folder(f"{bucket}/scans").write({path.name: path.read_bytes() for path in scans.iterdir()})
+        for case, source in (("archive on MinIO", scans), ("scans and archive on MinIO", f"{bucket}/scans")):
+            seconds = bench.restore(source, f"{bucket}/{case}").seconds
+            report(case, seconds=seconds, over_disk=seconds / disk, **bench.scores(scans.parent, "f1"))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,12 @@
 import os
 import shutil
-import subprocess
-import time
-import urllib.request
 import uuid
 from pathlib import Path
 
 import hypothesis
 import pytest
-from support import PHOTOS, free_port, need
+from servers import CHROMIUM_FLAGS, free_port, minio_server, s3_environment
+from support import PHOTOS, need, printed_page, save
 
 from archive_restore import api
 from archive_restore.settings import SimulationSettings
@@ -19,15 +17,7 @@ hypothesis.settings.load_profile("quick")
 for variable in [name for name in os.environ if name.startswith("AWS_") or name == "RAY_ADDRESS"]:
     del os.environ[variable]
 S3_PORT = free_port()
-os.environ |= {  # before any Ray starts, so that its workers inherit it; nothing here leads off this machine
-    "AWS_EC2_METADATA_DISABLED": "true",
-    "AWS_CONFIG_FILE": os.devnull,
-    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-    "AWS_ENDPOINT_URL": f"http://127.0.0.1:{S3_PORT}",
-    "AWS_ACCESS_KEY_ID": "tester",
-    "AWS_SECRET_ACCESS_KEY": "tester-secret",
-    "NO_PROXY": "127.0.0.1",
-}
+os.environ |= s3_environment(S3_PORT)  # before any Ray starts, so that its workers inherit it
 
 
 @pytest.fixture(scope="session")
@@ -42,35 +32,18 @@ def shared_ray():
 
 @pytest.fixture(scope="session")
 def minio(tmp_path_factory):
-    environment = os.environ | {
-        "MINIO_ROOT_USER": os.environ["AWS_ACCESS_KEY_ID"],
-        "MINIO_ROOT_PASSWORD": os.environ["AWS_SECRET_ACCESS_KEY"],
-        "MINIO_UPDATE": "off",
-        "MINIO_CALLHOME_ENABLE": "off",
-        "MINIO_BROWSER": "off",
-    }
-    data = tmp_path_factory.mktemp("minio")
-    command = [
-        need("minio"),
-        "server",
-        "--quiet",
-        "--address",
-        f"127.0.0.1:{S3_PORT}",
-        "--certs-dir",
-        data / "c",
-        data / "d",
-    ]
-    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            for _ in range(200):
-                try:
-                    urllib.request.urlopen(f"http://127.0.0.1:{S3_PORT}/minio/health/cluster", timeout=1).close()
-                    break
-                except OSError:
-                    time.sleep(0.1)
-            yield S3_PORT
-        finally:
-            server.kill()
+    with minio_server(need("minio"), tmp_path_factory.mktemp("minio")):
+        yield S3_PORT
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        program = os.environ.get("CHROMIUM") or need("chromium")
+        yield (started := playwright.chromium.launch(executable_path=program, args=CHROMIUM_FLAGS))
+        started.close()
 
 
 @pytest.fixture
@@ -106,3 +79,19 @@ def own_heap(heap, tmp_path):
 @pytest.fixture
 def own_archive(restored, tmp_path):
     return Path(shutil.copytree(restored / "archive", tmp_path / "archive"))
+
+
+@pytest.fixture
+def own_result(restored, tmp_path):
+    return Path(shutil.copytree(restored, tmp_path / "set"))
+
+
+@pytest.fixture(scope="session")
+def shredded(shared_ray, tmp_path_factory):
+    """Like `restored`, for two shredded `pages`."""
+    folder = tmp_path_factory.mktemp("shredded")
+    for number, font in enumerate(("DejaVuSerif", "STIXGeneral")):
+        save(folder / f"pages/{number}.png", printed_page(font, number))
+    api.simulate([folder / "pages"], folder, SimulationSettings(material="strips"))
+    api.restore(folder / "scans", folder / "archive", folder / "out")
+    return folder

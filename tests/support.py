@@ -2,7 +2,6 @@ import csv
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 from collections import defaultdict
@@ -20,6 +19,7 @@ PHOTOS = [
     Path(skimage.data.data_dir, name)
     for name in ("astronaut.png", "coffee.png", "chelsea.png", "ihc.png", "rocket.jpg")
 ]
+WORDS = "the Museum holds many fragments of painted walls and letters, which Keepers bring together by hand".split()  # noqa: SIM905
 COMMAND = str(Path(sys.executable).with_name("archive-restore"))
 
 
@@ -30,9 +30,17 @@ def need(program):
     return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+def printed_page(font, seed):
+    """Full lines of random words, with blank margins, in one of Matplotlib's fonts."""
+    import matplotlib
+    from PIL import Image, ImageDraw, ImageFont
+
+    rng, page = np.random.default_rng(seed), Image.new("RGB", (1240, 1750), "white")
+    face = ImageFont.truetype(Path(matplotlib.get_data_path(), f"fonts/ttf/{font}.ttf"), 24 + 3 * seed)
+    for top in range(120, 1600, 33 + 4 * seed):
+        ImageDraw.Draw(page).text((135, top), " ".join(rng.choice(WORDS, 30)), "black", face)
+    page.paste("white", (1090, 0, 1240, 1750))
+    return np.array(page)
 
 
 def command(*arguments, **options):

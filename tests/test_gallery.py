@@ -1,30 +1,18 @@
-import os
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
-from support import PHOTOS, need, restore
+from support import PHOTOS, restore
 
 from archive_restore import api
 from archive_restore.export import gallery
 from archive_restore.settings import SimulationSettings
 
 MARKUP = "<img src=x onerror=alert(1)>"
-FLAGS = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-]
 
 
 @pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=os.environ.get("CHROMIUM") or need("chromium"), args=FLAGS)
-        yield browser.new_context(offline=True).new_page()
-        browser.close()
+def page(browser):
+    return browser.new_context(offline=True).new_page()
 
 
 def test_the_gallery_opens_from_disk_shows_every_picture_and_keeps_text_as_text(

@@ -6,7 +6,7 @@ from support import PHOTOS, pixels
 from archive_restore.errors import ScanError
 from archive_restore.geometry.raster import fill_polygon
 from archive_restore.models.segmenter import load_segmenter
-from archive_restore.models.weights import read_weights
+from archive_restore.models.weights import Models
 from archive_restore.scans.cutouts import cut_out, find_cutouts, measure
 from archive_restore.training.simulation.conditions import Condition
 from archive_restore.training.simulation.damage import Damage, through_jpeg
@@ -16,7 +16,7 @@ from archive_restore.training.simulation.tears import TearStyle
 
 
 def find(picture, mask=None):
-    return find_cutouts(np.ascontiguousarray(picture), mask, load_segmenter(read_weights()).cover)
+    return find_cutouts(np.ascontiguousarray(picture), mask, load_segmenter(Models()["torn"]).cover)
 
 
 def torn(picture):

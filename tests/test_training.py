@@ -9,7 +9,7 @@ from archive_restore import api
 from archive_restore.errors import RestoreError, SettingsError, WeightsError
 from archive_restore.geometry.ribbon import Ribbon, trace_ribbon
 from archive_restore.models.encoder import Encoder
-from archive_restore.models.weights import ENCODER, NETWORKS, read_weights
+from archive_restore.models.weights import ENCODER, NETWORKS, Models, read_weights
 from archive_restore.settings import NetworkSettings, Settings, SimulationSettings, TrainingSettings, read_settings
 from archive_restore.training import descent, train
 
@@ -54,7 +54,7 @@ def test_training_lowers_the_loss(tmp_path):
 
 
 def test_descriptors_do_not_depend_on_angle_starting_point_or_company(heap):
-    weights = read_weights()
+    weights = Models()["torn"]
     encoder = weights.load(Encoder(weights.networks), ENCODER)
     ribbon, other = (trace_ribbon(pixels(path), 1.0) for path in sorted((heap / "scans").iterdir())[:2])
     moved = Ribbon(np.roll(ribbon.points * np.complex64(np.exp(1j)) + 50, 10), np.roll(ribbon.colours, 10, axis=0))
@@ -64,7 +64,7 @@ def test_descriptors_do_not_depend_on_angle_starting_point_or_company(heap):
 
 
 def test_the_shipped_weights_are_small_and_weights_that_do_not_fit_are_named(tmp_path):
-    weights = read_weights()
+    weights = Models()["torn"]
     assert sum(map(len, weights.files.values())) < 5e6
     for name, data in (weights.files | {NETWORKS: json.dumps({"trunk_layers": 2}).encode()}).items():
         (tmp_path / name).write_bytes(data)

@@ -26,7 +26,8 @@ from archive_restore.matching.windows import cut_windows
 from archive_restore.settings import AssemblySettings
 
 SHORTEST_JOIN_NODES = 3
-ERODED_WEAR_PX, ERODED_GAP_SPREAD_PX = 1.0, 1.5  # what a fresco piece is taken to have lost, until seams tell
+ERODED_WEAR_PX, ERODED_GAP_SPREAD_PX = 1.5, 1.5  # what a fresco piece is taken to have lost, until seams tell
+FEW_PIECES = 60
 SNAP_PX = 12.0  # a reviewer's pose is refitted only if that moves the seam less than this
 _CONTEXT = [COLUMN["rival_share"], COLUMN["best_rival_share"], COLUMN["lead"], COLUMN["lone_share"]]
 
@@ -79,7 +80,7 @@ class OutlineAssembler:
 
     def snap(self, a: int, b: int, turn: complex, shift: complex) -> np.ndarray:
         if np.isnan(turn):
-            return self._match(np.array([[a, b]]))
+            return np.sort(self._match(np.array([[a, b]])), order="score")[-1:]
         outlines, layout, seeds = self.outlines, self.layout, np.zeros(1, SEED)
         own, other = (outlines.points[slice(*POINTS_PER_NODE * outlines.starts[f : f + 2])] for f in (b, a))
         place = own[np.abs(turn * own[:, None] + shift - other[::4]).min(1).argmin()]
@@ -112,10 +113,15 @@ class OutlineAssembler:
         return found
 
     def _match(self, pairs: np.ndarray, nodes: np.ndarray | None = None, votes: np.ndarray | int = 0) -> np.ndarray:
-        nodes = np.full(pairs.shape, -1) if nodes is None else nodes
-        seeds = match_pairs(self.outlines, self.layout, pairs.astype(np.int64), nodes, self.settings.hypotheses)
-        seeds["votes"] = votes
-        return seeds[seeds["score"] > 0]
+        """The best way for each pair. An eroded seam is often outscored by a false one until a second seam bears it
+        out, so those keep every way, once there is an assembly to try them against or the pieces are few."""
+        nodes, eroded = np.full(pairs.shape, -1) if nodes is None else nodes, self.profiles is not None
+        hypotheses = self.settings.hypotheses * (1 + eroded)
+        seeds = match_pairs(self.outlines, self.layout, pairs.astype(np.int64), nodes, hypotheses)
+        seeds["votes"] = np.reshape(votes, (-1, 1))
+        every_way = eroded & ((self._sizes()[pairs].max(1, initial=0) > 1) | (self.pile.population < FEW_PIECES))
+        kept = every_way[:, None] | (np.arange(hypotheses) == seeds["score"].argmax(1)[:, None])
+        return seeds[kept & (seeds["score"] > 0)]
 
     def _settle(self, changed: np.ndarray, refine: bool) -> None:
         """After `changed`, which are whole assemblies, have grown."""
@@ -139,6 +145,7 @@ class OutlineAssembler:
                 seams, (nodes < SHORTEST_JOIN_NODES) & ~self.pile.forbids(seams.seeds["a"], seams.seeds["b"])
             )
         if self.profiles:
+            seams.features[:, COLUMN["population"]] = self.pile.population
             seams.features[:, -len(PROPERTIES) :] = match_properties(self.profiles, seams.seeds)
         return seams
 

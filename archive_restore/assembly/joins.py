@@ -39,6 +39,7 @@ class Pile:
     details: Sequence[np.ndarray]
     twins: np.ndarray
     mirrors: np.ndarray
+    population: int  # fragments of this material in the whole archive: among few, a fair match is likelier true
     mm_per_px: float = UNKNOWN_MM_PER_PX
     rulings: np.ndarray = field(default_factory=lambda: np.empty(0, RULING))
 

@@ -20,6 +20,7 @@ SHORTLIST = 4  # seams weighed for each free edge
 LEAST_ON_TOUR = 0.2  # a seam less likely than this does not hold back a rival
 PAGE_EDGE_SCORE = 0.0  # what an edge gets by staying free
 TEMPERATURE = 5.0  # neighbouring nodes repeat each other, so their sum overstates the odds
+INKED, ORPHAN_SCORE = 0.015, 25.0
 _USUAL = [STRIP_COLUMN["score"], STRIP_COLUMN["shape_agreement"]]
 
 
@@ -36,6 +37,7 @@ class PageAssembler:
         self.widths_px, self.usual = edges.widths_px.repeat(2), np.zeros((count, len(_USUAL)))
         self.upright = edges.upright + np.roll(edges.upright[self.far_ends], 2, axis=1)
         self.lines = edges.signals[:, 1] + edges.signals[self.far_ends, 1, ::-1]
+        self.inked = edges.signals[:, 0].mean(1) > INKED
         self.scores = np.full((count, count), -np.inf, np.float32)
         self.known: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = {}
         self.pairs, self.probabilities = np.empty((0, 2), int), np.empty(0)
@@ -90,7 +92,9 @@ class PageAssembler:
     def finish(self) -> None:
         """Stands each chain upright, and marks the edges that are taken."""
         layout = self.layout
-        for end in np.flatnonzero(~self.taken & (self.far_ends > np.arange(len(self.taken))) & (self.sizes > 1)):
+        for end in np.flatnonzero(
+            ~self.taken & (self.far_ends > np.arange(len(self.taken))) & (self.sizes > 1)
+        ).tolist():
             turn = 1j ** (1 + self.upright[end].argmax()) / (layout.turns[end // 2] * self.edges.runs(end))
             members = layout.owners == layout.owners[end // 2]
             layout.turns[members], layout.shifts[members] = turn * layout.turns[members], turn * layout.shifts[members]
@@ -129,7 +133,7 @@ class PageAssembler:
 
     def _seeds(self, pairs: np.ndarray) -> np.ndarray:
         seeds, slips = np.zeros(len(pairs), SEED), self._measured(pairs)[1]
-        seeds["a"], seeds["b"], seeds["score"] = *pairs.T // 2, 1
+        (seeds["a"], seeds["b"]), seeds["score"] = pairs.T // 2, 1
         seeds["turn"], seeds["shift"] = self.edges.pose(pairs[:, 0], pairs[:, 1], slips.mean(1))
         down_px = self.edges.nodes * ROWS_PER_NODE / 2 - self.edges.busiest_rows(pairs, slips)[:, 0]
         beside = down_px - 0.5j * self.edges.widths_px[seeds["b"]]
@@ -188,12 +192,15 @@ class PageAssembler:
         ways = self.upright[:, :2] - self.upright[:, 2:]
         seams = self.sizes[pairs].sum(1, keepdims=True) - 2
         usual = np.divide(self.usual[a] + self.usual[b], seams, out=np.full((len(a), 2), np.nan), where=seams > 0)
+        # Where many cut letters find no other half, strips are missing, and a fair match may be a neighbour but one.
+        orphans = self.inked[~self.taken] & (scores.max(1) < ORPHAN_SCORE)
+        shares = len(scores), *np.array([self.inked[~self.taken].sum(), orphans.sum()]) / (self.inked.sum() + 1)
         widths = self.widths_px[pairs] / self.edges.lengths_px[pairs // 2]
         return np.column_stack([
             leads, settled, prominence, np.sort(self.sizes[pairs]), widths.sum(1), widths.min(1),
             (lines[a] * np.take_along_axis(lines[b], across, 1)).sum(1),
             -(np.arcsinh(ways[a]) * np.arcsinh(ways[b])).sum(1),
-            own / (np.abs(usual[:, 0]) + 10), self.features[:, _USUAL[1]] - usual[:, 1], np.full(len(a), len(scores)),
+            own / (np.abs(usual[:, 0]) + 10), self.features[:, _USUAL[1]] - usual[:, 1], np.tile(shares, (len(a), 1)),
         ])  # fmt: skip
 
 

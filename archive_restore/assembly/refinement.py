@@ -16,6 +16,7 @@ LEVER_PX = 30.0  # a turn is measured by how far it moves a point at this distan
 CLOSED_PX = 4.0  # a node with another fragment this near is no longer free
 SHORTEST_FREE_RUN = 3
 SHORTEST_SEAM_NODES = 3
+UNWORN_PULL = (0.2, 0.003)  # how firmly wear is drawn to nothing: for torn pieces, and for eroded ones
 DAMPING = 0.05  # keeps a fragment that touches by a mere corner from swinging about it
 
 
@@ -33,7 +34,7 @@ def _neighbours(outlines: Outlines, layout: Layout, members: np.ndarray) -> np.n
 
 @njit(cache=True, fastmath=True)
 def _normal_equations(
-    contacts: np.ndarray, pairs: np.ndarray, centres: np.ndarray, wear_px: np.ndarray, scale_px: float
+    contacts: np.ndarray, pairs: np.ndarray, centres: np.ndarray, wear_px: np.ndarray, scale_px: float, unworn: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each pair, its share of the Gauss-Newton system over the unknowns of a, then those of b."""
     blocks, sides = np.zeros((len(pairs), 8, 8)), np.zeros((len(pairs), 8))
@@ -54,9 +55,9 @@ def _normal_equations(
                         blocks[contact.pair, i, j] += weight * row[i] * row[j]
     for pair in range(len(pairs)):  # neighbours are worn alike, and by little unless the seams insist
         for i, j, own, other in ((3, 7, pairs[pair, 0], pairs[pair, 1]), (7, 3, pairs[pair, 1], pairs[pair, 0])):
-            blocks[pair, i, i] += 1.2
+            blocks[pair, i, i] += 1 + unworn
             blocks[pair, i, j] -= 1
-            sides[pair, i] += wear_px[other] - 1.2 * wear_px[own]
+            sides[pair, i] += wear_px[other] - (1 + unworn) * wear_px[own]
     return blocks, sides
 
 
@@ -69,13 +70,13 @@ def refine_poses(outlines: Outlines, layout: Layout, members: np.ndarray) -> Non
     """Moves `members`, which are whole assemblies, until their seams close as well as they all can."""
     pairs, contacts = _touching(outlines, layout, members)
     pairs = pairs[np.bincount(contacts["pair"][contacts["seam"]], minlength=len(pairs)) >= SHORTEST_SEAM_NODES]
-    size = UNKNOWNS * len(members)
+    size, unworn = UNKNOWNS * len(members), UNWORN_PULL[outlines.gap_spread_px > 0]
     unknowns = (UNKNOWNS * np.searchsorted(members, pairs)[..., None] + np.arange(UNKNOWNS)).reshape(-1, 2 * UNKNOWNS)
     rows, columns = np.repeat(unknowns, 2 * UNKNOWNS, axis=1).ravel(), np.tile(unknowns, 2 * UNKNOWNS).ravel()
     for scale_px in (2.5, 1.5, 1.0):
         centres = layout.turns * outlines.centres + layout.shifts
         contacts = find_contacts(outlines, layout, pairs, IDENTITY, 0.0, False)
-        blocks, sides = _normal_equations(contacts, pairs, centres, layout.wear_px, scale_px)
+        blocks, sides = _normal_equations(contacts, pairs, centres, layout.wear_px, scale_px, unworn)
         system = coo_array((blocks.ravel(), (rows, columns)), (size, size)).tocsc() + DAMPING * eye_array(size)
         x, y, turn, wear = spsolve(system, np.bincount(unknowns.ravel(), sides.ravel(), size)).reshape(-1, UNKNOWNS).T
         turn = np.exp(1j * turn / LEVER_PX)

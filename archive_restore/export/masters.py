@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+import numpy as np
 import pyvips
 
 from archive_restore.archive.folders import Folder
@@ -34,7 +35,7 @@ def _streamed(canvas: Canvas, folder: Path, dpi: float) -> pyvips.Image:
         for top in range(0, canvas.height, BLOCK_PX):
             for left in range(0, canvas.width, BLOCK_PX):
                 block = canvas.render(left, top, min(BLOCK_PX, canvas.width - left), min(BLOCK_PX, canvas.height - top))
-                for row in block[..., 3].any(1).nonzero()[0].tolist():
+                for row in np.flatnonzero(block[..., 3].any(1)).tolist():
                     raw.seek(4 * ((top + row) * canvas.width + left))
                     raw.write(block[row].data)
     image = pyvips.Image.rawload(str(folder / "pixels"), canvas.width, canvas.height, 4, interpretation="srgb")

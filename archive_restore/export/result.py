@@ -172,7 +172,7 @@ class Result:
     def ruled(self) -> dict[int, Verdict]:
         """The verdicts in force on placed pieces, by `pieces`."""
         ends, known = find_ids(self.ids, np.array(list(self.verdicts), np.uint64).ravel())
-        known = known.reshape(-1, 2).all(1)
+        known = known[::2] & known[1::2]
         kept = [verdict for verdict, placed in zip(self.verdicts.values(), known, strict=True) if placed]
         return dict(zip(self.pieces(*ends.reshape(-1, 2)[known].T).tolist(), kept, strict=True))
 

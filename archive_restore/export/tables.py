@@ -156,7 +156,9 @@ class _Tables:
 
     def blanks(self) -> Rows:
         result, members = self.result, np.flatnonzero(self.result.placed["blank"])
-        for member, mask in zip(members, result.inventory.shelf().read("masks", result.numbers[members]), strict=True):
+        for member, mask in zip(
+            members.tolist(), result.inventory.shelf().read("masks", result.numbers[members]), strict=True
+        ):
             for scan, place in result.sightings(member):
                 origin, size = result.inventory.stored["origin"][place], unpack_mask(mask).shape[::-1]
                 yield _path(scan.file), "blank strip", int(origin.real), int(origin.imag), *size, *self._details([scan])

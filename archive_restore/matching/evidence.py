@@ -145,7 +145,7 @@ def _stroke(outlines: Outlines, fragment: int, point: int) -> tuple[float, float
 def measure_gap(
     outlines: Outlines, layout: Layout, pairs: np.ndarray, contacts: np.ndarray, gap_px: float
 ) -> list[float]:
-    """The values of `GAP_FEATURES`: each painted line is carried across the gap in its own direction."""
+    """The first of `GAP_FEATURES`: each painted line is carried across the gap in its own direction."""
     total = count = agreement = strength = 1e-9
     for contact in contacts:
         if contact.seam:

@@ -20,7 +20,7 @@ CONTEXT_FEATURES = {
     "lone_share": -1, "votes": 1, "votes_per_node": 1,
     "back_score": 1, "back_similarity": 1, "back_colour_agreement": 1,
 }  # fmt: skip
-GAP_FEATURES = {"gap_px": 0, "painted_lines": 1, "painted_line_strength": 0}
+GAP_FEATURES = {"gap_px": 0, "painted_lines": 1, "painted_line_strength": 0, "population": -1}
 
 
 def _each(pattern: str, way: int, *values: object) -> dict[str, int]:
@@ -64,7 +64,8 @@ EDGE_FEATURES = {
 PAGE_FEATURES = {
     "lesser_lead": 1, "greater_lead": 1, "settled_lead": 1, "lesser_prominence": 1, "greater_prominence": 1,
     "smaller_size": 0, "larger_size": 0, "page_width": 0, "narrower_width": 0, "page_line_agreement": 1,
-    "same_way_up": 1, "score_over_usual": 1, "shape_over_usual": 1, "free_edges": 0, "network": 1,
+    "same_way_up": 1, "score_over_usual": 1, "shape_over_usual": 1, "free_edges": 0, "free_share": -1,
+    "orphan_share": -1, "network": 1,
 }  # fmt: skip
 
 FEATURES = {

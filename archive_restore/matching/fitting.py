@@ -127,13 +127,13 @@ def _pose_at(outlines: Outlines, a: int, b: int, i: int, j: int) -> Pose:
 def match_pairs(
     outlines: Outlines, layout: Layout, candidates: np.ndarray, nodes: np.ndarray, hypotheses: int
 ) -> np.ndarray:
-    """For each candidate pair, the likeliest way that b's free outline fits against a's. Its score is 0 if none does.
+    """(candidates, hypotheses): ways that b's free outline fits against a's. Those that came to nothing score 0.
 
     `nodes` may name, for a pair, the place along each outline to start from; with -1, the matching matrix decides.
     """
-    seeds, starts = np.zeros(len(candidates), SEED), outlines.starts
+    seeds, starts = np.zeros((len(candidates), hypotheses), SEED), outlines.starts
     for k in range(len(candidates)):
-        a, b, seed = candidates[k, 0], candidates[k, 1], seeds[k]
+        a, b = candidates[k, 0], candidates[k, 1]
         rows = starts[a] + np.nonzero(layout.free[starts[a] : starts[a + 1]])[0]
         columns = starts[b] + np.nonzero(layout.free[starts[b] : starts[b + 1]])[0]
         if min(len(rows), len(columns)) <= HALF_DIAGONAL:
@@ -142,12 +142,13 @@ def match_pairs(
         if nodes[k, 0] < 0:
             matrix = (outlines.descriptors[rows] * outlines.signs) @ outlines.descriptors[columns].T
             peaks = [(rows[i], columns[j]) for i, j in _peaks(matrix, hypotheses)]
-        for i, j in peaks:
+        for number, (i, j) in enumerate(peaks):
             turn, shift = _pose_at(outlines, a, b, i, j)
             apart = (layout.wear_px[a] + layout.wear_px[b]) * outlines.normals[POINTS_PER_NODE * i]
             start = assembly_pose(layout, a, b, (turn, shift - apart))
             pose, _, _, score = grow_seam(outlines, layout, candidates[k : k + 1], start)
-            if score > max(seed.score, LEAST_SCORE):
+            if score > LEAST_SCORE:
+                seed = seeds[k, number]
                 seed.a, seed.b, seed.score, seed.place = a, b, score, outlines.points[POINTS_PER_NODE * j]
                 seed.turn, seed.shift = pair_pose(layout, a, b, pose)
     return seeds

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -90,7 +91,7 @@ class StripEdges:
         turn = -runs_a / runs_b
         return turn, self.centres[a // 2] + runs_a * beside - turn * self.centres[b // 2]
 
-    def facing(self, a: np.ndarray, b: np.ndarray, pose: Pose) -> tuple[np.ndarray, np.ndarray]:
+    def facing(self, a: np.ndarray, b: np.ndarray, pose: tuple[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
         """The edges that face each other when `pose` lays strip `b` beside strip `a`."""
         apart = pose[0] * self.centres[b] + pose[1] - self.centres[a]
         return 2 * a + ((apart / self.downs[a]).imag > 0), 2 * b + ((apart / (pose[0] * self.downs[b])).imag < 0)

@@ -47,7 +47,7 @@ class Amender:
         self.inventory, self.archive, self.recipe = inventory, inventory.archive, recipe
         self.areas_px = inventory.stored["area_px"][inventory.live] * recipe.scales**2
 
-    @cached_property
+    @property
     def ready(self) -> bool:
         """Whether every fragment has been described. Until then, verdicts wait for the run that does it."""
         return all(key in self.archive.entries for level in self.recipe.levels for key in level.keys)
@@ -63,15 +63,15 @@ class Amender:
         shelves = [self.inventory.shelf(level.keys) for level in self.recipe.levels]
         return [(level, s, s.column("lengths") > 0) for level, s in zip(self.recipe.levels, shelves, strict=True)]
 
-    def amend(self, log: VerdictLog) -> None:
-        """Does nothing if there is no result yet, or if it reflects every verdict."""
-        archive = self.archive
+    def amend(self, log: VerdictLog) -> bool:
+        """Says whether it had anything to do: not if there is no result yet, or that reflects every verdict."""
+        archive, amended = self.archive, False
         while (facts := last_facts(archive)) and facts["verdicts"] < len(log.batches) and self.ready:
             basis = [archive.entries.get(key) for key in (LAYOUT, AMENDMENT)]
             old, new = log.standing(facts["verdicts"]), log.standing()
             placed, joins = last_placements(archive), last_joins(archive).whole()
             if not self.recipe.continues(facts, placed["material"]).all():
-                return
+                break
             rulings, touched = rulings_of(new.values(), placed), np.zeros(len(placed), bool)
             given = rulings_of((verdict for pair, verdict in new.items() if old.get(pair) != verdict), placed)
             lifted = rulings_of((verdict for pair, verdict in old.items() if pair not in new), placed)
@@ -92,11 +92,12 @@ class Amender:
                 entry = replace(entry, segment=archive.segments.write(columns))
             elif basis[1]:
                 entry = replace(entry, segment=basis[1].segment)
-            archive.commit(
+            amended |= archive.commit(
                 {AMENDMENT: entry},
                 [AMENDMENT],
                 lambda: [archive.entries.get(key) for key in (LAYOUT, AMENDMENT)] == basis,  # noqa: B023 (called at once)
             )
+        return amended
 
     def _made(self, rulings: np.ndarray, a: np.ndarray, b: np.ndarray, placed: np.ndarray) -> np.ndarray:
         """Whether the pair of each ruling is among the joined pairs `a`, `b`, in its pose if it has one."""
@@ -110,7 +111,9 @@ class Amender:
         )
         shifts = (other["shift"] - one["shift"]) / (one["turn"] * one["scale"])
         miss = np.abs((turns - rulings["turn"]) * centres + shifts - rulings["shift"]) / np.sqrt(stored["area_px"])
-        return made & ~(rulings["right"] & ((np.abs(turns / rulings["turn"] - 1) > SAME_TURN) | (miss > SAME_PLACE)))
+        return made & ~(
+            rulings["right"] & ((np.abs(turns - rulings["turn"]) > SAME_TURN * np.abs(turns)) | (miss > SAME_PLACE))
+        )
 
     def _solve(
         self, placed: np.ndarray, joins: np.ndarray, rulings: np.ndarray, concerned: np.ndarray, force: bool,

@@ -64,6 +64,7 @@ class Unit:
             [] if material == "torn" else brief.shelf.read("details", members),
             np.where(paired, twins, -1),
             state.mirrors[members] * [1, scale.zoom],
+            scale.population,
             25.4 / (scale.dpi * scale.zoom) if scale.dpi else UNKNOWN_MM_PER_PX,
             self.inward(brief.rulings),
         )

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from archive_restore.archive.manifests import Entry
-from archive_restore.archive.segments import Segment, Segments
+from archive_restore.archive.segments import Column, Segment, Segments
 from archive_restore.meters import observe
 from archive_restore.models.weights import ENCODER, Weights
 from archive_restore.pipeline.inventory import Inventory
@@ -44,12 +44,12 @@ class _Describer:
         with self.turn:
             nodes, details = describe(self.material, self.encoder, traced)
         observe("gpu_memory_bytes", torch.cuda.max_memory_allocated() if self.device == "cuda" else 0)
-        columns = {
+        columns: dict[str, Column] = {
             "nodes": nodes,
             "lengths": np.array([len(row) for row in nodes], np.int32),
             "styles": np.stack([style_of(row) for row in nodes]),
         }
-        more = {"details": details, "blank": np.array([fragment.blank for fragment in traced])}
+        more: dict[str, Column] = {"details": details, "blank": np.array([fragment.blank for fragment in traced])}
         return store.write(columns | ({} if self.material == "torn" else more))
 
 

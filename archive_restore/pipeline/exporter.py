@@ -94,7 +94,7 @@ class ArchiveCollector:
 def serve_metrics(archive: Archive, host: str, port: int, every_seconds: float) -> Iterator[str]:
     """Yields the URL."""
     collector, registry, stop = ArchiveCollector(archive), CollectorRegistry(), threading.Event()
-    registry.register(collector)  # type: ignore[arg-type]
+    registry.register(collector)
     try:
         server, _ = start_http_server(port, host, registry)
     except OSError as error:

@@ -90,8 +90,8 @@ class Names:
         joins = among(last_joins(self.inventory.archive).whole(), sides)[0]
         posed = {self.pair(int(row["a"]), int(row["b"])): row for row in joins[::-1] if not np.isnan(row["turn"])}
         return [
-            replace(o, a=int(row["a"]), b=int(row["b"]), pose=(complex(row["turn"]), complex(row["shift"])))
-            if (row := posed.get(self.pair(o.a, o.b))) is not None
+            replace(o, a=int(join["a"]), b=int(join["b"]), pose=(complex(join["turn"]), complex(join["shift"])))
+            if (join := posed.get(self.pair(o.a, o.b))) is not None
             else o
             for o in found
         ]

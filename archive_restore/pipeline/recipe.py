@@ -25,6 +25,7 @@ class Scale:
     number: int
     zoom: float  # working pixels to each reference pixel
     dpi: float  # of the reference pixels; 0 if it is not known
+    population: int  # live fragments of the material
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def choose_recipe(inventory: Inventory, settings: Settings, models: Models) -> R
         folder = None if weights.shipped else str(weights.folder)
         materials[material] = {"recipe": recipe, "dpi": reference, "zoom": zoom, "weights": folder, "model": model}
         for number, step, takes_part, leading in parts:
-            at = Scale(weights, number, float(zoom * step), reference)
+            at = Scale(weights, number, float(zoom * step), reference, int(live.sum()))
             name, zooms, leads = (
                 digest(at.zoom, weights.digest(ENCODER)),
                 np.zeros(len(stored)),

@@ -42,21 +42,22 @@ DERIVED = ("sides", "nodes", "router", "index", "candidates", "work", "result")
 
 def inputs_name(inventory: Inventory, recipe: Recipe) -> str:
     """A result with this name is up to date, apart from verdicts."""
-    recipes, materials = [part["recipe"] for part in recipe.materials.values()], inventory.materials[inventory.live]
+    recipes, materials = (
+        [(part["recipe"], part["dpi"]) for part in recipe.materials.values()],
+        inventory.materials[inventory.live],
+    )
     return digest(recipes, inventory.ids, materials, recipe.scales, scan_pairs(inventory.usable))
 
 
 def run(inventory: Inventory, workers: Workers, recipe: Recipe, repair: bool = False) -> bool:
     """Returns whether the result had to change. With `repair`, what it was made from is made good either way."""
-    archive, log, number = inventory.archive, VerdictLog(inventory.archive.folder), inventory.archive.number
-    Amender(inventory, recipe).amend(log)
-    amended, inputs = archive.number != number, inputs_name(inventory, recipe)
-    if last_facts(archive).get("inputs") == inputs and not repair:
-        return amended
-    changed = _solve(inventory, workers, recipe, log, inputs)
+    archive, log, amender = inventory.archive, VerdictLog(inventory.archive.folder), Amender(inventory, recipe)
+    changed, inputs = amender.amend(log), inputs_name(inventory, recipe)
+    if last_facts(archive).get("inputs") == inputs and amender.ready and not repair:
+        return changed
+    changed |= _solve(inventory, workers, recipe, log, inputs)
     log.refresh()  # reviewers may have been at work meanwhile
-    Amender(inventory, recipe).amend(log)
-    return changed or amended
+    return amender.amend(log) or changed
 
 
 def _solve(inventory: Inventory, workers: Workers, recipe: Recipe, log: VerdictLog, inputs: str) -> bool:
@@ -92,15 +93,16 @@ def _solve(inventory: Inventory, workers: Workers, recipe: Recipe, log: VerdictL
     joins = workers.call(merge_joins, archive.segments, earlier, rounds.joins, placed, rounds.changed_in)
     layout = archive.segments.write({"placements": placed, "before": before[["id", "assembly"]].astype(FORMER)})
     matchable = np.logical_or.reduce([placed["blank"], *(described for *_, described in prepared)])
+    first_candidates = [] if len(carried) else rounds.first_candidates  # `evaluate` scores the search by these
     result = recipe.facts() | {
         "inputs": inputs,
         "run": number,
         "verdicts": facts["verdicts"] if len(carried) == len(before) > 0 else 0,  # `amend` checks those after
         "unmatchable": int((~matchable).sum()),
         "blank": int(placed["blank"].sum()),
-        "first_candidates": [] if len(carried) else rounds.first_candidates,  # `evaluate` scores the search by these
+        "first_candidates": first_candidates,
     }
-    needed = {*twins.keys, *result["first_candidates"], *(key for level in recipe.levels for key in level.keys)}
+    needed = {*twins.keys, *first_candidates, *(key for level in recipe.levels for key in level.keys)}
     needed |= {key for _, _, index, _ in prepared for key in index.keys}
     entries = {LAYOUT: Entry(layout, result), JOINS: Entry(*joins)}
     spent = ({key for kind in DERIVED for key in archive.under(kind)} | {AMENDMENT}) - needed

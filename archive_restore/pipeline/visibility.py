@@ -38,7 +38,8 @@ def check_lasting(*folders: Folder) -> None:
 
 def check_paths(samples: Samples, ray: Session) -> None:
     """A node that has another folder under the same path is told from the real one by the file's first bytes."""
-    if on_disk := {folder: name for folder, name in samples.items() if isinstance(folder, DiskFolder)}:
+    on_disk: Samples = {folder: name for folder, name in samples.items() if isinstance(folder, DiskFolder)}
+    if on_disk:
         ours = _heads(on_disk)
         for node, theirs in ray.on_other_nodes(_heads, on_disk).items():
             if missing := [url for url in ours if theirs[url] != ours[url]]:

@@ -19,7 +19,7 @@ from archive_restore.training.simulation.walls import draw_wall
 
 PIECE_SIDES_PX = (60, 130)  # the working scale brings the root of a typical fragment's area into this range
 PARTNER_REACH_PX = 6.5
-SLAB_SHARE = 0.35  # of the frescoes
+SLAB_SHARE = 0.4  # of the frescoes
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,10 @@ def _draw_sources(
 ) -> Iterator[Example]:
     """Pictures in one state of repair. Some heaps come from a few look-alikes, which breed the hardest rivals; some
     hold mirror images; and some hold strangers, a few pieces of each picture, which must be left alone."""
+    if condition.damage.chip_px and rng.random() < 0.45:  # one wall, whose pieces all look alike: a handful, or many
+        count = int(rng.integers(5, 25) if rng.random() < 0.5 else rng.integers(60, 260))
+        yield tear_example(rng, draw_source(rng, pictures, count, condition), count, condition)
+        return
     strangers, mirrored = rng.random() < 0.3, rng.random() < 0.2
     if rng.random() < 0.4:
         pictures = [pictures[i] for i in rng.integers(len(pictures), size=rng.integers(1, 5))]
@@ -106,7 +110,9 @@ def draw_heap(rng: np.random.Generator, pictures: Sequence[np.ndarray], material
             )
     traced = [Traced(r, front if material == "fresco" else None) for r, front in zip(ribbons, fronts, strict=True)]
     mm_per_px = 1 / condition.plaster.px_per_mm if condition.plaster else UNKNOWN_MM_PER_PX * np.exp(rng.normal(0, 0.3))
-    pile = Pile(material, *describe(material, encoder, traced), np.array(twins), np.array(mirrors), mm_per_px)
+    pile = Pile(
+        material, *describe(material, encoder, traced), np.array(twins), np.array(mirrors), len(traced), mm_per_px
+    )
     return Heap(pile, np.array(sources), np.array(poses), unseen_share)
 
 

@@ -43,20 +43,22 @@ class _Recorder:
     keep_windows: bool
     parts: list[Lessons] = field(default_factory=list)
 
-    def __call__(self, seams: Evidence, rows: np.ndarray) -> np.ndarray:
-        right, cheap = self.heap.right(seams.seeds[rows]), seams.features[rows]
+    def __call__(self, evidence: Evidence, rows: np.ndarray) -> np.ndarray:
+        right, cheap = self.heap.right(evidence.seeds[rows]), evidence.features[rows]
         cheap[:, self.cascade.network_column] = np.nan
         first = self.cascade.trees(cheap)
-        probabilities = self.cascade(seams, rows)
+        probabilities = self.cascade(evidence, rows)
         easy = (first < 0.003) & ~right
         kept = ~easy | (self.rng.random(len(rows)) < EASY_SHARE)
         weights = np.where(easy, 1 / EASY_SHARE, 1).astype(np.float32)
         self.parts.append({"features": cheap[kept], "right": right[kept], "weights": weights[kept]})
-        seen = ~np.isnan(seams.features[rows, self.cascade.network_column])
-        self.parts.append({"features": seams.features[rows[seen]], "right": right[seen], "weights": weights[seen] ** 0})
+        seen = ~np.isnan(evidence.features[rows, self.cascade.network_column])
+        self.parts.append(
+            {"features": evidence.features[rows[seen]], "right": right[seen], "weights": weights[seen] ** 0}
+        )
         hard = undecided(first) | (self.rng.random(len(rows)) < np.where(right, 0.3, 0.03))
         if self.keep_windows and hard.any():
-            self.parts.append(seams.look(rows[hard])._asdict() | {"window_right": right[hard]})
+            self.parts.append(evidence.look(rows[hard])._asdict() | {"window_right": right[hard]})
         return probabilities
 
     def reasons(self, features: np.ndarray) -> np.ndarray:
@@ -86,7 +88,9 @@ def fit_trees(material: MaterialName, lessons: Lessons, start: Trees | None = No
     }  # fmt: skip
     features = lessons["features"][:, start.columns] if start else lessons["features"]
     data = lightgbm.Dataset(features, lessons["right"], weight=lessons["weights"], feature_name=names)
-    return Trees(lightgbm.train(parameters | changed, data, init_model=start and start.booster), list(measured))
+    return Trees(
+        lightgbm.train(parameters | changed, data, init_model=start.booster if start else None), list(measured)
+    )
 
 
 def _inputs(lessons: Lessons, rows: np.ndarray, turned: bool) -> Samples | Windows:

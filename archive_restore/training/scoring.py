@@ -178,7 +178,7 @@ def posed_pairs(truth: Truth, placed: dict[str, Placement], pairs: Iterable[Pair
     return {(a, b) for a, b in pairs if a in placed and b in placed and right(a, b)}
 
 
-def _spanning_joins(pairs: set[Pair]) -> int:
+def spanning_joins(pairs: set[Pair]) -> int:
     names, ends = np.unique(np.array(list(pairs), str).reshape(-1, 2), return_inverse=True)
     graph = coo_array((np.ones(len(pairs)), ends.reshape(-1, 2).T), (len(names), len(names)))
     return len(names) - connected_components(graph, directed=False)[0]
@@ -188,7 +188,7 @@ def score(truth: Truth, placed: dict[str, Placement]) -> dict[str, float]:
     scored = [f for name, f in truth.fragments.items() if name not in truth.unscored]
     sources = [f.assembly for f in scored]
     right = right_pairs(truth, placed, truth.pairs)
-    precision = share(_spanning_joins(right), len(placed) - len({row.assembly for row in placed.values()}))
+    precision = share(spanning_joins(right), len(placed) - len({row.assembly for row in placed.values()}))
     recall = share(len(right), len(truth.pairs))
 
     def ari(column: str) -> float:

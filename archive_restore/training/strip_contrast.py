@@ -97,7 +97,7 @@ class StripLoss:
         # Softmax leaves the scores' zero open. This puts it where a pair is as likely as any other.
         shortest = products.unflatten(2, (-1, WINDOWS[0][0])).sum(3).logsumexp(1) - math.log(len(crops))
         loss = loss + 0.15 * smooth_l1_loss(shortest, torch.zeros_like(shortest))
-        edges, nodes = (torch.from_numpy(rng.integers(n, size=QUERIES_PER_STEP)) for n in (len(askers), CROP_NODES))
+        edges, spots = (torch.from_numpy(rng.integers(n, size=QUERIES_PER_STEP)) for n in (len(askers), CROP_NODES))
         with mixed_precision(device):
-            logits = (across(wide)[edges, nodes] / TEMPERATURE) @ wide.flatten(0, 1).T
-        return loss + 0.4 * cross_entropy(logits.float(), partners[edges] * CROP_NODES + nodes.to(device))
+            logits = (across(wide)[edges, spots] / TEMPERATURE) @ wide.flatten(0, 1).T
+        return loss + 0.4 * cross_entropy(logits.float(), partners[edges] * CROP_NODES + spots.to(device))

@@ -36,5 +36,11 @@ def draw_strip_heap(
                 poses.append((-1 if turned else 1, found.outline.points.mean()))
     if len(traced) < 3:
         return draw_strip_heap(rng, pictures, material, encoder)
-    pile = Pile(material, *describe(material, encoder, traced), np.full(len(traced), -1), np.zeros((len(traced), 2)))
+    pile = Pile(
+        material,
+        *describe(material, encoder, traced),
+        np.full(len(traced), -1),
+        np.zeros((len(traced), 2)),
+        len(traced),
+    )
     return Heap(pile, np.array(sources), np.array(poses), places=np.array(places))

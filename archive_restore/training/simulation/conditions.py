@@ -34,6 +34,7 @@ class Condition:
     damage: Damage
     plain_share: float = 0  # the chance that the picture is a plain wall
     plaster: Plaster | None = None  # for slabs
+    colourless: bool = False
 
 
 def _varied_style(rng: np.random.Generator) -> TearStyle:
@@ -68,7 +69,7 @@ def _varied_damage(rng: np.random.Generator) -> Damage:
 
 
 def _varied_fresco(rng: np.random.Generator, slabs: bool) -> Condition:
-    sometimes, harsh = partial(_sometimes, rng), rng.uniform(0.1, 0.6 if slabs else 1)
+    sometimes, harsh = partial(_sometimes, rng), rng.uniform(0.15, 0.7 if slabs else 1.1)
     style = TearStyle(rng.uniform(0.012, 0.07), rng.uniform(0.25, 1.2), sometimes(0.4, 0, 0.15), sometimes(0.6, 0, 0.7))
     damage = Damage(
         spots=sometimes(0.08, 1, 5),
@@ -89,12 +90,15 @@ def _varied_fresco(rng: np.random.Generator, slabs: bool) -> Condition:
         return Condition(style, damage, 0.4)
     plaster = Plaster(
         px_per_mm=np.exp(rng.uniform(-0.3, 0.9)),
-        thickness_mm=rng.uniform(8, 27),
-        roughness_mm=rng.uniform(0.4, 2),
-        pitting_mm=rng.uniform(0.08, 0.45),
-        rounding_mm=rng.uniform(0.3, 4),
+        thickness_mm=rng.uniform(8, 32),
+        roughness_mm=np.exp(rng.uniform(-0.8, 1.5)),
+        pitting_mm=rng.uniform(0.08, 0.6),
+        rounding_mm=rng.uniform(0.3, 5),
         flaked_share=rng.uniform(0, 0.3),
     )
+    if rng.random() < 0.3:  # scanned without colour
+        unpainted = replace(damage, spots=0, fibre_px=0, noise=0, jpeg_quality=0, light=0, fading=0)
+        return Condition(style, unpainted, 0, plaster, colourless=True)
     return Condition(style, damage, 0.8, plaster)
 
 

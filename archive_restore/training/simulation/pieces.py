@@ -8,6 +8,7 @@ import numpy as np
 
 from archive_restore.geometry.poses import Pose, invert
 from archive_restore.geometry.relief import ROWS_MM, Relief
+from archive_restore.scans.solids import PLASTER
 from archive_restore.training.simulation.conditions import Condition
 from archive_restore.training.simulation.damage import cut_out, worn_edge
 from archive_restore.training.simulation.slabs import Fracture
@@ -45,6 +46,7 @@ def tear_picture(
         condition.damage,
         [],
     )
+    picture = np.full_like(picture, PLASTER) if condition.colourless else picture
     fracture = Fracture(rng, condition.plaster) if condition.plaster else None
     for i in rng.permutation(len(polygons))[int(damage.lost_share * len(polygons) + 0.5) :]:
         curves = polygons[i], *worn_edge(rng, polygons[i], damage)

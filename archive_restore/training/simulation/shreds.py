@@ -27,6 +27,7 @@ class Shredder:
     fray_px: float = 0.25  # fine waves of each edge's own
     lost_px: float = 0.4  # paper gone from each edge; below zero, the cut-out takes in some of its neighbour
     lost_spread_px: float = 0.2  # from one edge to another
+    crushed_px: float = 0.2  # lost from both sides of a cut at the same places
     bleached_px: float = 0.8  # print gone from each edge
     folds: float = 1  # stretches of each edge that are folded under
     skew_degrees: float = 0.5  # of the page as it was fed
@@ -69,14 +70,14 @@ def draw_shredder(rng: np.random.Generator, name: DamageName) -> Shredder:
     shredder = Shredder(
         width_px=rng.uniform(34, 50) if rng.random() < 0.7 else rng.uniform(20, 75),
         wave_px=up_to(3, 0.75), clean_share=up_to(0.7), teeth_px=up_to(0.4, 0.4), fray_px=0.08 + up_to(0.45),
-        lost_px=up_to(1.9) - 0.7, lost_spread_px=up_to(0.7), kink_px=up_to(1.3, 0.75),
+        lost_px=up_to(1.9) - 0.7, lost_spread_px=up_to(0.7), crushed_px=up_to(0.7, 0.7), kink_px=up_to(1.3, 0.75),
         bleached_px=up_to(1.9), folds=up_to(5, 0.6), skew_degrees=up_to(1.5), curl_px=up_to(40),
         slip_px=up_to(rng.choice([6, 26])), drift=up_to(0.0018), rim=up_to(0.6, 0.5), light=up_to(0.012, 0.8),
         blur_px=up_to(0.7), noise=up_to(3, 0.8), jpeg_quality=int(rng.uniform(70, 97)) * (rng.random() < 0.5),
         lost_share=up_to(0.2, 0.3),
     )  # fmt: skip
     if rng.random() < 0.28:
-        straight = {"wave_px": 0, "teeth_px": 0, "fray_px": 0, "folds": 0, "curl_px": 0, "kink_px": 0}
+        straight = {"wave_px": 0, "teeth_px": 0, "fray_px": 0, "folds": 0, "curl_px": 0, "kink_px": 0, "crushed_px": 0}
         lost = {"lost_px": rng.uniform(-1.2, 0.8), "bleached_px": up_to(1, 0.5), "rim": up_to(0.2, 0.2)}
         return replace(shredder, rectangles=True, **straight, **lost)  # type: ignore[arg-type]
     return shredder
@@ -159,9 +160,11 @@ def shred(rng: np.random.Generator, page: np.ndarray, shredder: Shredder) -> lis
     step = shredder.width_px * px
     blades = np.arange(step * rng.uniform(0.5, 1.2), width - step / 2, step)
     cuts = [np.zeros(height), *(x + _cut(rng, height, px, shredder) for x in blades), np.full(height, width - 1.0)]
-    strips = []
+    patches = [noise_profile(rng, height, rng.uniform(40, 150) * px) * rng.uniform(0.3, 1.3) for _ in cuts]
+    strips, crushed = [], px * shredder.crushed_px * np.array(patches)
     for place, pair in enumerate(pairwise(cuts)):
         if rng.random() >= shredder.lost_share:
-            rgba, left_px, rows_px = _scan_strip(rng, page, np.stack(pair), shredder, paper, rim)
+            sides = np.stack(pair) + crushed[place : place + 2] * [[1], [-1]]
+            rgba, left_px, rows_px = _scan_strip(rng, page, sides, shredder, paper, rim)
             strips.append(Strip(rgba, place, left_px, rows_px))
     return strips
