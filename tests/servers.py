@@ -153,12 +153,15 @@ def _be_a_cluster():
     """Adds a node for each line of input, and ends when the input does."""
     from ray.cluster_utils import Cluster
 
+    def node():
+        return {"object_store_memory": 2**28, "dashboard_agent_listen_port": free_port()}
+
     head = {"num_cpus": 0, "include_dashboard": True, "dashboard_port": free_port(), "metrics_export_port": free_port()}
-    cluster = Cluster(initialize_head=True, head_node_args=head | {"object_store_memory": 2**28})
+    cluster = Cluster(initialize_head=True, head_node_args=head | node())
     try:
         print(json.dumps([cluster.address, f"http://{cluster.webui_url}", [head["metrics_export_port"]]]), flush=True)
         for line in sys.stdin:
-            cluster.add_node(object_store_memory=2**28, metrics_export_port=(port := free_port()), **json.loads(line))
+            cluster.add_node(**node(), metrics_export_port=(port := free_port()), **json.loads(line))
             print(port, flush=True)
     finally:
         cluster.shutdown()

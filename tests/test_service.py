@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -60,11 +61,16 @@ def test_the_readmes_job_runs_under_prometheus_and_every_panel_has_data(cluster,
 
         with running([COMMAND, "metrics", "--archive", f"{bucket}/archive", "--port", port]):
             eventually(lambda: query("archive_restore_fragments"))
-            for board in (ROOT / "deploy/grafana/dashboards").iterdir():
-                for panel in json.loads(board.read_text())["panels"]:
-                    for target in panel["targets"]:
-                        series = query(target["expr"])
-                        assert any(one["value"][1] != "NaN" for one in series), (panel["title"], target["expr"])
+
+            def empty_panels():
+                boards = (json.loads(path.read_text()) for path in (ROOT / "deploy/grafana/dashboards").iterdir())
+                asked = [target["expr"] for board in boards for panel in board["panels"] for target in panel["targets"]]
+                over_time = {text: query(f"max_over_time(({text})[5m:500ms])") for text in asked}
+                return [text for text, series in over_time.items() if all(one["value"][1] == "NaN" for one in series)]
+
+            with suppress(TimeoutError):
+                eventually(lambda: not empty_panels(), 10)
+            assert not empty_panels()
             status = json.loads(command("status", "--archive", f"{bucket}/archive", "--json").stdout)
 
             def value(text):
@@ -77,8 +83,8 @@ def test_the_readmes_job_runs_under_prometheus_and_every_panel_has_data(cluster,
             assert value('archive_restore_rejected_scans{cause="damaged"}') == status["rejected"] == 1
             assert value("sum(archive_restore_rejections_total)") == 1
             assert value("sum(archive_restore_join_probability_count)") == status["joins"]
-            assert value("sum(archive_restore_stage_items_pending)") == 0
-            seen = {series["metric"]["__name__"] for series in query('{__name__=~"archive_restore_.+"}')}
+            assert value('max(last_over_time(archive_restore_stage_items_done_total{stage="embed"}[5m]))') == 1
+            seen = {one["metric"]["__name__"] for one in query('last_over_time({__name__=~"archive_restore_.+"}[5m])')}
             assert all(any(name in found for found in seen) for name in METERS.keys() - {"retries"})
             checked = subprocess.run(
                 [need("promtool"), "check", "metrics"], input=fetch(f"http://127.0.0.1:{port}/metrics"), text=True

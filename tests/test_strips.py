@@ -34,7 +34,7 @@ def rewritten(shredded, folder, change):
 def test_strips_are_recognised_ordered_and_cut_into_pages(shredded):
     scores, truth = figures(shredded), truth_of(shredded)["fragments"].values()
     assert scores["precision"] == 1 and scores["paper_accuracy"] == 1 and scores["ari"] == 1
-    assert {row["material"] for row in table(shredded / "out/placements.csv")} == {"strips"}
+    assert {row["matched_as"] for row in table(shredded / "out/placements.csv")} == {"strips"}
     assert any(fragment["turned"] for fragment in truth)
 
 

@@ -28,7 +28,9 @@ from archive_restore.settings import AssemblySettings
 SHORTEST_JOIN_NODES = 3
 ERODED_WEAR_PX, ERODED_GAP_SPREAD_PX = 1.5, 1.5  # what a fresco piece is taken to have lost, until seams tell
 FEW_PIECES = 60
+HOPELESS_SHARE = 1.4
 SNAP_PX = 12.0  # a reviewer's pose is refitted only if that moves the seam less than this
+_RIBBON_ERROR = list(PROPERTIES).index("ribbon_matcher_error")
 _CONTEXT = [COLUMN["rival_share"], COLUMN["best_rival_share"], COLUMN["lead"], COLUMN["lone_share"]]
 
 
@@ -97,7 +99,10 @@ class OutlineAssembler:
 
     def joins(self, least: float = LEAST_REPORTED) -> np.ndarray:
         """Of `FOUND`: the joins made, then the open seams."""
-        return np.concatenate([*self.made, self._found(worth_reporting(self.seams.seeds, self.probabilities, least))])
+        found = np.concatenate([*self.made, self._found(worth_reporting(self.seams.seeds, self.probabilities, least))])
+        if self.profiles:
+            found["ribbon_error"] = match_properties(self.profiles, found)[:, _RIBBON_ERROR]
+        return found
 
     def finish(self) -> None:
         """The layout is always up to date."""
@@ -109,7 +114,6 @@ class OutlineAssembler:
             seeds, self.probabilities[rows], used=used, **contest(seeds["score"], self.rivals[rows, :, None], 2)
         )
         found["reasons"] = self.judge.reasons(features)
-        found["ribbon_error"] = features[:, COLUMN["ribbon_matcher_error"]] if self.profiles else np.nan
         return found
 
     def _match(self, pairs: np.ndarray, nodes: np.ndarray | None = None, votes: np.ndarray | int = 0) -> np.ndarray:
@@ -146,7 +150,6 @@ class OutlineAssembler:
             )
         if self.profiles:
             seams.features[:, COLUMN["population"]] = self.pile.population
-            seams.features[:, -len(PROPERTIES) :] = match_properties(self.profiles, seams.seeds)
         return seams
 
     def _update(self, stale: np.ndarray, *more_seeds: np.ndarray) -> None:
@@ -162,6 +165,9 @@ class OutlineAssembler:
             drift = np.abs(context - self.seams.features[:, _CONTEXT])[:, [0, 3]].max(1)
             rows = np.flatnonzero(~(drift < 0.1))
             self.seams.features[rows[:, None], _CONTEXT] = context[rows]
+            if self.profiles:  # the properties cost more than all the rest, so a seam far behind its rivals waits
+                due = rows[(context[rows, 1] < HOPELESS_SHARE) & np.isnan(self.seams.features[rows, -1])]
+                self.seams.features[due, -len(PROPERTIES) :] = match_properties(self.profiles, self.seams.seeds[due])
             if len(rows):
                 look = partial(cut_windows, self.outlines, self.seams)
                 self.probabilities[rows] = self.judge(Evidence(self.seams.seeds, self.seams.features, look), rows)
@@ -233,10 +239,6 @@ class OutlineAssembler:
         found["a"], found["b"], found["place"], found["votes"] = a, b, list(touching.values()), found["votes"] / len(a)
         found["locked"][1:] = False
         found["turn"], found["shift"] = pair_pose(layout, a, b, IDENTITY)
-        if self.profiles:
-            found["ribbon_error"] = match_properties(self.profiles, found)[
-                :, list(PROPERTIES).index("ribbon_matcher_error")
-            ]
         self.made.append(found)
         return True
 

@@ -23,7 +23,7 @@ from archive_restore.settings import Recommender
 Rows = Iterator[Sequence[object]]
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
 _PLACEMENTS = (
-    "fragment", "file", "x", "y", "cluster", "assembly", "m00", "m01", "m02", "m10", "m11", "m12", "side", "material",
+    "fragment", "file", "x", "y", "cluster", "assembly", "m00", "m01", "m02", "m10", "m11", "m12", "side", "matched_as",
 )  # fmt: skip
 _OUR_COLUMNS = {
     *_PLACEMENTS,
