@@ -49,6 +49,14 @@ def speed(bench: Bench) -> None:
     report("strips-isri", ingest=ingest, allowed=1.5 * ingest + 10, with_pictures=whole, without=tables)
 
 
+def colour(bench: Bench) -> None:
+    """Eight unseen paintings and photographs, enlarged to pages."""
+    (pages := bench.fresh("colour-pages")).mkdir()
+    for path in (*bench.unseen_paintings[:4], *bench.pictures("photos/*")[:4]):
+        cv2.imwrite(str(pages / f"{path.stem}.png"), cv2.resize(cv2.imread(str(path)), (1300, 1750), interpolation=cv2.INTER_CUBIC))
+    _report(bench, bench.simulated("strips-colour", [pages], SimulationSettings("hard", seed=SEED, material="strips")))
+
+
 def heaps(bench: Bench) -> None:
     """Pages newly set in type, of 1,750 px, so that each is distinct and none was trained on."""
     for pages in (40, 395):
@@ -57,4 +65,4 @@ def heaps(bench: Bench) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, sets, upside_down, speed, heaps)
+    main(__doc__, sets, upside_down, speed, colour, heaps)

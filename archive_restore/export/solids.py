@@ -10,7 +10,6 @@ import numpy as np
 
 from archive_restore.archive.folders import Folder
 from archive_restore.export.result import Assembly, Result
-from archive_restore.geometry.poses import to_matrix
 from archive_restore.pipeline.reading import read_slabs
 from archive_restore.scans.listing import solid_kind
 
@@ -24,9 +23,11 @@ log = logging.getLogger(__name__)
 def posed_solids(result: Result) -> Iterator[tuple[Assembly, int, np.ndarray, float]]:
     """Each slab's assembly, its place in the result, its thickness, and the 4 x 4 matrix from its file's coordinates
     to millimetres right, down and into its assembly's picture."""
+    from archive_restore.geometry.poses import to_matrix
+
     inventory = result.inventory
     stored, shelf = inventory.stored[inventory.live[result.numbers]], inventory.shelf()
-    for assembly in result.assemblies if stored["slab"].any() else ():
+    for assembly in (assembly for assembly in result.assemblies if stored["slab"][assembly.members].any()):
         slabs, (turns, shifts) = (
             read_slabs(shelf.store, shelf.locate(result.numbers[assembly.members])),
             result.poses(assembly),
@@ -41,7 +42,7 @@ def posed_solids(result: Result) -> Iterator[tuple[Assembly, int, np.ndarray, fl
 
 def write_gltf(result: Result, out: Folder, draw: bool) -> list[str]:
     """In metres, with the paint towards the viewer, and the assemblies in rows. Returns the file's name, if any."""
-    joined = [solid for solid in posed_solids(result) if len(solid[0].members) > 1] if draw else []
+    joined = [solid for solid in posed_solids(result) if len(solid[0].members) > 1] if draw and result.inventory.stored["slab"].any() else []
     if not joined:
         out.delete([GLTF])
         return []

@@ -63,6 +63,7 @@ def run(inventory: Inventory, workers: Workers, recipe: Recipe, repair: bool = F
 def _solve(inventory: Inventory, workers: Workers, recipe: Recipe, log: VerdictLog, inputs: str) -> bool:
     archive, twins = inventory.archive, find_twins(inventory, workers)
     last, facts, before = archive.entries.get(LAYOUT), last_facts(archive), last_placements(archive)
+    log.refresh()  # after the result, so that it holds every verdict which that reflects
     carried, woken = before[recipe.continues(facts, before["material"])], amended_placements(archive)["id"]
     table = last_joins(archive) if len(carried) else None
     embed(inventory, workers, recipe)

@@ -24,7 +24,7 @@ from archive_restore.training.join_lessons import Lessons, fit_trees, merged
 PAIRS_PER_UNIT = 40
 FOLDS, LEAST_PAIRS = 4, 12
 SAME_STRETCH_PX = 16.0
-MORE_TREES = {"num_iterations": 40, "learning_rate": 0.08, "num_leaves": 6, "min_data_in_leaf": 5, "max_delta_step": 2}
+MORE_TREES = {"num_iterations": 40, "learning_rate": 0.08, "num_leaves": 6, "min_data_in_leaf": 5, "max_delta_step": 0}
 
 
 @dataclass(frozen=True)
