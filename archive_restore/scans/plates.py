@@ -9,6 +9,7 @@ import numpy as np
 
 from archive_restore.geometry.curves import signed_area
 from archive_restore.geometry.raster import cover_polygon
+from archive_restore.geometry.scale import are_strips
 from archive_restore.scans.backing import Backing, compare_with_backing, find_backing
 from archive_restore.scans.edges import snap_to_edge
 from archive_restore.scans.equipment import look_at, name_equipment
@@ -159,10 +160,11 @@ def find_pieces(pixels: np.ndarray, small: np.ndarray, shrink: int, cover: Cover
             found.notes.append(Note(kind, region.box(shrink), set_aside=True))
             continue
         found.cutouts.append(_cut(pixels, plate, region, shrink))
+        strip = are_strips(shrink * np.hypot(*region.mask.shape), shrink**2 * cv2.countNonZero(region.mask))
         doubts = {
             "piece parted from one that it touches": region.parted,
             "piece that may be several that touch": may_be_several(region.contours[0]),
-            "piece that runs off the scan": region.border_share(small) > 0,
+            "piece that runs off the scan": region.border_share(small) > 0 and not strip,  # they nearly all do
         }
         found.notes += [Note(what, region.box(shrink), set_aside=False) for what, holds in doubts.items() if holds]
     if not found.cutouts:
