@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from common import SEED, Bench, main, report
+from common import SEED, Bench, main
+from timing import report
 
 from archive_restore import api
 from archive_restore.runtime.workers import Workers

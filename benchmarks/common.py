@@ -1,21 +1,18 @@
-"""What the benchmarks share: their sets, and timing the command as a user runs it."""
+"""What the benchmarks share: their sets, their servers and their command line."""
 
 from __future__ import annotations
 
 import argparse
 import csv
-import json
 import os
 import shutil
-import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
+from timing import Cost, measure
 
 from archive_restore import api
 from archive_restore.settings import SimulationSettings
@@ -23,15 +20,7 @@ from archive_restore.settings import SimulationSettings
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import servers
 
-COMMAND = Path(sys.executable).with_name("archive-restore")
 SEED = 2027  # not one that anything was tuned on
-
-
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    all_gb: float  # the peak of the proportional set size, over the command and all of Ray
-    driver_gb: float
 
 
 @dataclass(frozen=True)
@@ -96,29 +85,6 @@ class Bench:
             for name in names or ("fragments", "precision", "recall", "f1", "ari", "cluster_ari")
             if name in figures
         }
-
-
-def measure(*arguments: object, kill_after: float = 1e9) -> Cost:
-    began, total, driver = time.monotonic(), 0, 0
-    with psutil.Popen([COMMAND, *map(str, arguments)], stdout=sys.stderr) as run:
-        while time.monotonic() - began < kill_after:
-            with suppress(psutil.TimeoutExpired):
-                if code := run.wait(min(2, max(began + kill_after - time.monotonic(), 0))):
-                    raise subprocess.CalledProcessError(code, run.args)
-                break
-            with suppress(psutil.Error):
-                total = max(
-                    total, sum(process.memory_full_info().pss for process in [run, *run.children(recursive=True)])
-                )
-                status = Path(f"/proc/{run.pid}/status").read_text()
-                driver = int(status.partition("VmHWM:")[2].split()[0]) * 1024
-        else:
-            run.kill()
-    return Cost(time.monotonic() - began, total / 1e9, driver / 1e9)
-
-
-def report(case: str, **figures: float) -> None:
-    print(json.dumps({"case": case} | {name: round(float(value), 4) for name, value in figures.items()}), flush=True)
 
 
 def main(description: str, *cases: Callable[[Bench], None]) -> None:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from common import SEED, Bench, main, report
+from common import SEED, Bench, main
+from timing import report
 
 from archive_restore import api
 from archive_restore.settings import SimulationSettings

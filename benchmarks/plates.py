@@ -13,8 +13,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pyvips
-from common import SEED, Bench, main, measure, report
+from common import SEED, Bench, main
 from PIL import Image
+from timing import measure, report
 
 from archive_restore import api
 from archive_restore.scans.decode import decode
@@ -132,7 +133,7 @@ def ingest_speed(bench: Bench) -> None:
             decoding = time.monotonic() - began
         cost = measure("ingest", scans, "--archive", bench.fresh("archive"))
         pieces = api.status(bench.work / "archive").fragments
-        report(f"{count} {suffix}", pieces=pieces, decoding=decoding, **vars(cost), ratio=cost.seconds / decoding)
+        report(f"{count} {suffix}", pieces=pieces, decoding=decoding, **cost.figures, ratio=cost.seconds / decoding)
 
 
 if __name__ == "__main__":

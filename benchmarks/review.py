@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import get_args
 
 import numpy as np
-from common import COMMAND, SEED, Bench, main, report, servers
+from common import SEED, Bench, main, servers
 from matplotlib.figure import Figure
+from timing import COMMAND, report
 
 from archive_restore.archive.archive import Archive
 from archive_restore.geometry.poses import compose
@@ -31,7 +32,9 @@ class Reviewer:
         placements, result = scoring.read_placements(bench.work / "out/placements.csv"), self.desk.view.result
         rows = scoring.identify(self.truth, placements)
         for name in self.truth.fragments.keys() - rows.keys() - self.truth.unscored:  # one of S-CDIP's centroids is off
-            (rows[name],) = (p for p in placements if p.file == self.truth.fragments[name].file and p not in rows.values())
+            (rows[name],) = (
+                p for p in placements if p.file == self.truth.fragments[name].file and p not in rows.values()
+            )
             self.truth.fragments[name] = replace(self.truth.fragments[name], centre=rows[name].centre)
         self.rows = {self.desk.view.member(row.fragment): replace(row, fragment=name) for name, row in rows.items()}
         self.origins = result.inventory.stored["origin"][result.inventory.live][result.numbers]

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import faiss
 import numpy as np
-from common import SEED, Bench, Cost, main, measure, report
+from common import SEED, Bench, main
+from timing import Cost, measure, report
 
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.folders import open_folder
@@ -26,7 +27,7 @@ from archive_restore.settings import SearchSettings, SimulationSettings
 def _whole(bench: Bench, pictures: int) -> Cost:
     folder = bench.heap(pictures)
     cost, scores = bench.restore(folder / "scans", bench.fresh("archive")), bench.scores(folder)
-    report(folder.name, **scores, **vars(cost), fragments_per_second=scores["fragments"] / cost.seconds)
+    report(folder.name, **scores, **cost.figures, fragments_per_second=scores["fragments"] / cost.seconds)
     return cost
 
 
@@ -73,14 +74,14 @@ def throughput(bench: Bench) -> None:
     )
     _whole(bench, 300)
     cost = measure("export", "--archive", bench.work / "archive", "--out", bench.fresh("pictures"))
-    report("export with pictures", **vars(cost))
+    report("export with pictures", **cost.figures)
 
 
 def hundred_thousand(bench: Bench) -> None:
     for pictures in (334, 3340):
         _whole(bench, pictures)
         _search_recall(bench)
-    report("nothing new", **vars(bench.restore(bench.heap(3340) / "scans", bench.work / "archive")))
+    report("nothing new", **bench.restore(bench.heap(3340) / "scans", bench.work / "archive").figures)
     (bench.work / "archive").rename(bench.fresh("large-archive"))  # for review.py
 
 
@@ -120,7 +121,7 @@ def extremes(bench: Bench) -> None:
         "mosaic", [bench.work / "mosaic.png"], SimulationSettings(pieces=(5000, 5000), longest_side_px=7000, seed=SEED)
     )
     cost = bench.restore(folder / "scans", bench.fresh("archive"))
-    report("one source", **bench.scores(folder), **vars(cost))
+    report("one source", **bench.scores(folder), **cost.figures)
 
     heap, taken = bench.heap(3340), Counter[str]()
     truth = json.loads((heap / "truth.json").read_text())
@@ -132,7 +133,7 @@ def extremes(bench: Bench) -> None:
     (bench.work / "truth.json").write_text(json.dumps(truth))
     bench.fresh("scans")
     cost = bench.restore(_linked(bench, [heap / "scans" / f["file"] for f in kept.values()]), bench.fresh("archive"))
-    report("mostly unmatched", **bench.scores(bench.work), **vars(cost))
+    report("mostly unmatched", **bench.scores(bench.work), **cost.figures)
 
 
 def minio(bench: Bench) -> None:

@@ -4,7 +4,8 @@ import os
 import secrets
 import time
 
-from common import Bench, main, report, servers
+from common import Bench, main, servers
+from timing import report
 
 from archive_restore.meters import observe
 from archive_restore.runtime.workers import Workers

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from common import SEED, Bench, main, measure, report
+from common import SEED, Bench, main
+from timing import measure, report
 
 from archive_restore.scans.decode import decode
 from archive_restore.settings import SimulationSettings
@@ -17,7 +18,7 @@ FIGURES = ("fragments", "paper_accuracy", "precision", "recall", "ari", "calibra
 def _report(bench: Bench, folder: Path) -> None:
     cost = bench.restore(folder / "scans", bench.fresh("archive"))
     scores = bench.scores(folder, *FIGURES)
-    report(folder.name, **scores, **vars(cost), milliseconds_each=1000 * cost.seconds / scores["fragments"])
+    report(folder.name, **scores, **cost.figures, milliseconds_each=1000 * cost.seconds / scores["fragments"])
 
 
 def sets(bench: Bench) -> None:
@@ -53,7 +54,10 @@ def colour(bench: Bench) -> None:
     """Eight unseen paintings and photographs, enlarged to pages."""
     (pages := bench.fresh("colour-pages")).mkdir()
     for path in (*bench.unseen_paintings[:4], *bench.pictures("photos/*")[:4]):
-        cv2.imwrite(str(pages / f"{path.stem}.png"), cv2.resize(cv2.imread(str(path)), (1300, 1750), interpolation=cv2.INTER_CUBIC))
+        cv2.imwrite(
+            str(pages / f"{path.stem}.png"),
+            cv2.resize(cv2.imread(str(path)), (1300, 1750), interpolation=cv2.INTER_CUBIC),
+        )
     _report(bench, bench.simulated("strips-colour", [pages], SimulationSettings("hard", seed=SEED, material="strips")))
 
 

@@ -42,7 +42,11 @@ def posed_solids(result: Result) -> Iterator[tuple[Assembly, int, np.ndarray, fl
 
 def write_gltf(result: Result, out: Folder, draw: bool) -> list[str]:
     """In metres, with the paint towards the viewer, and the assemblies in rows. Returns the file's name, if any."""
-    joined = [solid for solid in posed_solids(result) if len(solid[0].members) > 1] if draw and result.inventory.stored["slab"].any() else []
+    joined = (
+        [solid for solid in posed_solids(result) if len(solid[0].members) > 1]
+        if draw and result.inventory.stored["slab"].any()
+        else []
+    )
     if not joined:
         out.delete([GLTF])
         return []

@@ -42,18 +42,29 @@ def _sample(image: np.ndarray, points: np.ndarray) -> np.ndarray:
     return values
 
 
-def _outline(image: np.ndarray) -> np.ndarray | None:
-    """The half-opaque contour around the largest part of a blurred RGBA image."""
-    contours, _ = cv2.findContours((image[..., 3] > 127.5).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
-    pixels = max(contours, key=cv2.contourArea, default=None)
-    if pixels is None or cv2.contourArea(pixels) < 9:
-        return None
-    curve = pixels[:, 0, 0] + 1j * pixels[:, 0, 1]
-    curve = smoothed(curve if signed_area(curve) > 0 else curve[::-1], 1.0)
+@njit(cache=True)
+def _half_opaque(image: np.ndarray, contour: np.ndarray) -> np.ndarray:
+    """Moves a contour of whole pixels to where a blurred RGBA image is half opaque."""
+    curve = smoothed(contour if signed_area(contour) > 0 else contour[::-1].copy(), 1.0)
     normals = inward_normals(curve, 2)
-    inner, outer = _sample(image, curve)[:, 3], _sample(image, curve - normals)[:, 3]
-    curve = curve - normals * np.clip((inner - 127.5) / np.maximum(inner - outer, 30), -0.5, 1.2)
+    inner, outer = _sample(image, curve), _sample(image, curve - normals)
+    for k in range(len(curve)):
+        curve[k] -= normals[k] * min(max((inner[k, 3] - 127.5) / max(inner[k, 3] - outer[k, 3], 30), -0.5), 1.2)
     return resampled(smoothed(curve, 1.0), POINT_STEP_PX, POINTS_PER_NODE)
+
+
+@njit(cache=True)
+def _colours(sharp: np.ndarray, halved: np.ndarray, points: np.ndarray) -> np.ndarray:
+    colours, normals = np.empty((len(points), len(DEPTHS_PX), 3), np.uint8), inward_normals(points, 2)
+    for depth in range(len(DEPTHS_PX)):
+        spots = points + DEPTHS_PX[depth] * normals
+        samples = _sample(sharp, spots) if depth < SHARP_DEPTHS else _sample(halved, spots * 0.5)
+        for k in range(len(points)):
+            gain = 255 / max(samples[k, 3], 1)
+            for c in range(3):  # where the fragment is thinner than the ribbon, the last colour is repeated
+                thin = depth and samples[k, 3] < 32
+                colours[k, depth, c] = colours[k, depth - 1, c] if thin else min(samples[k, c] * gain + 0.5, 255)
+    return colours
 
 
 def at_zoom(rgba: np.ndarray, zoom: float) -> tuple[np.ndarray, complex]:
@@ -71,15 +82,10 @@ def trace_ribbon(rgba: np.ndarray, zoom: float, relief: Relief | None = None) ->
     """The ribbon of a cut-out fragment at the working scale, or None if it is a mere speck at that scale."""
     image, origin = at_zoom(rgba, zoom)
     sharp = cv2.GaussianBlur(image.astype(np.float32), (5, 5), 0.75)
-    points = _outline(sharp)
-    if points is None:
+    contours, _ = cv2.findContours((sharp[..., 3] > 127.5).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    pixels = max(contours, key=cv2.contourArea, default=None)
+    if pixels is None or cv2.contourArea(pixels) < 9:
         return None
-    spots = points + DEPTHS_PX[:, None] * inward_normals(points, 2)
-    samples = np.concatenate(
-        [_sample(sharp, spots[:SHARP_DEPTHS].ravel()), _sample(cv2.pyrDown(sharp), spots[SHARP_DEPTHS:].ravel() / 2)]
-    ).reshape(len(DEPTHS_PX), -1, 4)
-    colours = samples[..., :3] * (255 / np.maximum(samples[..., 3:], 1))
-    for depth in range(1, len(DEPTHS_PX)):  # where the fragment is thinner than the ribbon, repeat the last colour
-        np.copyto(colours[depth], colours[depth - 1], where=samples[depth, :, 3:] < 32)
-    points, colours = (points - origin).astype(np.complex64), np.clip(colours + 0.5, 0, 255).astype(np.uint8)
-    return Ribbon(points, colours.transpose(1, 0, 2), relief.along(points, zoom) if relief else None)
+    points = _half_opaque(sharp, pixels.astype(float).view(complex).ravel())
+    colours, points = _colours(sharp, cv2.pyrDown(sharp), points), (points - origin).astype(np.complex64)
+    return Ribbon(points, colours, relief.along(points, zoom) if relief else None)

@@ -143,17 +143,23 @@ def weigh_seams(outlines: Outlines, layout: Layout, seeds: np.ndarray, whole_gro
     return keep_seams(seams, _weigh_backs(outlines, layout, seams, veto)) if (outlines.twins >= 0).any() else seams
 
 
+@njit(cache=True)
+def _rival_scores(scores: np.ndarray, lengths: np.ndarray, nodes: np.ndarray, node_count: int) -> np.ndarray:
+    best, second, rivals = np.zeros(node_count), np.zeros(node_count), np.zeros((len(scores), 2))
+    seams = np.repeat(np.arange(len(scores)), lengths)
+    for k, side in np.ndindex(nodes.shape):
+        node, score = nodes[k, side], scores[seams[k]]
+        if score != best[node]:
+            best[node], second[node] = max(best[node], score), max(second[node], min(best[node], score))
+    for k, side in np.ndindex(nodes.shape):
+        node, seam = nodes[k, side], seams[k]
+        rivals[seam, side] += (second[node] if scores[seam] == best[node] else best[node]) / lengths[seam]
+    return rivals
+
+
 def rival_scores(seams: Seams, node_count: int) -> np.ndarray:
     """(seams, 2): how strongly other seams claim each side of the same edge."""
-    scores = seams.seeds["score"]
-    claims = np.repeat(np.arange(len(scores)), 2 * seams.lengths)
-    nodes, strengths = seams.nodes.ravel(), scores[claims]
-    best, second = np.zeros(node_count), np.zeros(node_count)
-    np.maximum.at(best, nodes, strengths)
-    leading = strengths == best[nodes]
-    np.maximum.at(second, nodes[~leading], strengths[~leading])
-    rivals = np.where(leading, second[nodes], best[nodes]).reshape(-1, 2)
-    return np.add.reduceat(rivals, np.cumsum(seams.lengths) - seams.lengths) / seams.lengths[:, None]
+    return _rival_scores(seams.seeds["score"].copy(), seams.lengths, seams.nodes, node_count)
 
 
 def rivalry(scores: np.ndarray, sides: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numba import njit
 from numba.extending import register_jitable
@@ -70,39 +71,23 @@ def pair_pose(layout: Layout, a: int, b: int, pose: Pose) -> Pose:
 
 
 @njit(cache=True)
-def _fill_grid(cells: np.ndarray, points: np.ndarray) -> None:
-    """Spreads each point's number over the cells nearest to it, in three sweeps. `points` are in cell units."""
-    rows, columns = cells.shape
-    best = np.full((rows, columns), np.float32(1e12))
-    for k in range(len(points)):
-        row, column = int(points[k].imag + 0.5), int(points[k].real + 0.5)
-        distance = (points[k].real - column) ** 2 + (points[k].imag - row) ** 2
-        if distance < best[row, column]:
-            best[row, column], cells[row, column] = distance, k
-    for step in (1, -1, 1):
-        for i in range(rows):
-            for j in range(columns):
-                row, column = (i, j) if step > 0 else (rows - 1 - i, columns - 1 - j)
-                for y, x in ((row - step, column), (row, column - step)):
-                    if 0 <= y < rows and 0 <= x < columns and cells[y, x] >= 0 and cells[y, x] != cells[row, column]:
-                        point = points[cells[y, x]]
-                        distance = (point.real - column) ** 2 + (point.imag - row) ** 2
-                        if distance < best[row, column]:
-                            best[row, column], cells[row, column] = distance, cells[y, x]
-
-
-@njit(cache=True)
 def _fill(outlines: Outlines) -> None:
+    """The normals and radii, and each point's number in its own cell."""
     for f in range(len(outlines.centres)):
         first, end = POINTS_PER_NODE * outlines.starts[f], POINTS_PER_NODE * outlines.starts[f + 1]
-        points = outlines.points[first:end]
+        points, (cell, _, columns) = outlines.points[first:end], outlines.grids[f]
         for k in range(len(points)):
-            chord = points[(k + 1) % len(points)] - points[k - 1]
+            chord, place = points[(k + 1) % len(points)] - points[k - 1], (points[k] - outlines.corners[f]) / CELL_PX
             outlines.normals[first + k] = 1j * chord / max(abs(chord), 1e-9)
             outlines.radii[f] = max(outlines.radii[f], abs(points[k] - outlines.centres[f]))
-        cell, rows, columns = outlines.grids[f]
-        grid = outlines.cells[cell : cell + rows * columns].reshape(rows, columns)
-        _fill_grid(grid, (points - outlines.corners[f]) / CELL_PX)
+            outlines.cells[cell + int(place.imag + 0.5) * columns + int(place.real + 0.5)] = k
+
+
+def _spread(grid: np.ndarray) -> None:
+    """Gives each empty cell the number in the nearest cell that has one."""
+    empty = grid < 0
+    nearest = cv2.distanceTransformWithLabels(empty.view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)[1]
+    grid[:] = grid[~empty].take(nearest - 1)
 
 
 def gather_outlines(
@@ -139,6 +124,8 @@ def gather_outlines(
         gap_spread_px=float(gap_spread_px),
     )
     _fill(outlines)
+    for cell, height, width in outlines.grids.tolist():
+        _spread(outlines.cells[cell : cell + height * width].reshape(height, width))
     return outlines
 
 

@@ -10,7 +10,7 @@ import torch
 
 Output = TypeVar("Output")
 
-NODES_PER_BATCH = {"cpu": 2000, "cuda": 400_000}  # on a CPU, few enough for the activations to stay in the cache
+NODES_PER_BATCH = {"cpu": 5000, "cuda": 400_000}  # on a CPU, few enough for the activations to stay in the cache
 PAIRS_PER_BATCH = 64
 
 

@@ -17,6 +17,7 @@ MAX_TIFF_PAGES = 64  # that are looked at for the master
 DEFAULT_DPI = (72, 96)  # what software writes when it does not know
 CAMERA_DPI = (180, 240, 300, 314, 350)  # what cameras and raw converters write, whatever the distance
 LEAST_DPI = 50
+BAND_PIXELS = 2**18
 _LOADERS = {
     b"\x89PNG": "pngload_buffer", b"\xff\xd8\xff": "jpegload_buffer", b"RIFF": "webpload_buffer",
     b"GIF8": "gifload_buffer", **dict.fromkeys((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), "tiffload_buffer"),
@@ -85,12 +86,22 @@ def _open(data: bytes, strict: bool) -> tuple[pyvips.Image, int]:
     return master, sum(2 * page.width * page.height > master.width * master.height for page in pages) - 1
 
 
+def _fetched(image: pyvips.Image) -> np.ndarray:
+    """In bands, on this thread: to start libvips's own threads costs as much as to decode a small scan."""
+    width, height, region = image.width, image.height, pyvips.Region.new(image)
+    pixels, step = np.empty((height, width, min(image.bands, 4)), np.uint8), BAND_PIXELS // width
+    for top in range(0, height, step):
+        band = pixels[top : top + step]
+        band[:] = np.frombuffer(region.fetch(0, top, width, len(band)), np.uint8).reshape(len(band), width, -1)[..., :4]
+    return pixels
+
+
 def _pixels(data: bytes, strict: bool) -> Decoded:
     image, unread_pages = _open(data, strict)
-    _within_limits(image.width, image.height)
-    fields, dpi = image.get_fields(), round(image.xres * 25.4, 1)
-    defaults = DEFAULT_DPI + (CAMERA_DPI if "exif-ifd2-FocalLength" in fields else ())
-    if "icc-profile-data" in fields and image.format in ("uchar", "ushort"):
+    _within_limits(image.get("width"), image.get("height"))
+    dpi = round(image.get("xres") * 25.4, 1)
+    defaults = DEFAULT_DPI + (CAMERA_DPI if image.get_typeof("exif-ifd2-FocalLength") else ())
+    if image.get_typeof("icc-profile-data") and image.format in ("uchar", "ushort"):
         image = image.icc_transform("srgb", embedded=True, depth=8)
     elif image.interpretation == "cmyk":  # with no profile, nearly all software means the plain complement
         inks = image / (257 if image.format == "ushort" else 1)
@@ -102,12 +113,9 @@ def _pixels(data: bytes, strict: bool) -> Decoded:
         image = image.colourspace("srgb")
     if image.format != "uchar":
         raise ScanError(f"{image.format} samples are not supported: save it with 8 or 16 bits a channel")
-    if "orientation" in fields and image.get("orientation") != 1:
+    if image.get_typeof("orientation") and image.get("orientation") != 1:
         image = image.copy_memory().autorot()
-    pixels = np.frombuffer(image.write_to_memory(), np.uint8).reshape(image.height, image.width, image.bands)
-    return Decoded(
-        np.ascontiguousarray(pixels[..., :4]), 0 if dpi < LEAST_DPI or round(dpi) in defaults else dpi, unread_pages
-    )
+    return Decoded(_fetched(image), 0 if dpi < LEAST_DPI or round(dpi) in defaults else dpi, unread_pages)
 
 
 def decode(data: bytes, strict: bool = True) -> Decoded:

@@ -154,7 +154,7 @@ def find_slab(points: np.ndarray, colours: np.ndarray, normals: np.ndarray | Non
         raise ScanError("it shows a front but no broken sides")
     rim = sides[np.abs(depths[sides] - ROWS_MM[CONTOUR_ROW]) < 3]
     curve = curve - inward_normals(curve, 3) * _ribbon(curve, places[rim], depths[rim])[:, CONTOUR_ROW]
-    curve = resampled(smoothed(curve, 3), STEP_MM)
+    curve = resampled(smoothed(curve, 3.0), STEP_MM)
     offsets = _ribbon(curve, places[sides], depths[sides])
     contour = curve - inward_normals(curve, 3) * offsets[:, CONTOUR_ROW]
     corner, shown = complex(contour.real.min(), contour.imag.min()) - 1 - 1j, depths < 2

@@ -25,6 +25,7 @@ from archive_restore.training.simulation.conditions import Condition
 from archive_restore.training.simulation.pictures import draw_back
 
 ROUNDS = 3
+FIND_SHARE, FIND_PIECES = 0.1, (200, 1500)  # of the fresco heaps
 MOST_PICTURES = {"torn": 29, "fresco": 12}
 RIGHT_WITHIN_PX = {"torn": 6.0, "fresco": 10.0}
 RIGHT_WITHIN_TURN = np.radians(5)
@@ -59,11 +60,23 @@ def _rescanned(rng: np.random.Generator, example: Example) -> Example:
     )
 
 
+def _draw_find(rng: np.random.Generator, pictures: Sequence[np.ndarray], condition: Condition) -> Iterator[Example]:
+    """As an excavation yields it: many pieces of a few walls, and few of them neighbours."""
+    kept, lost_share = np.exp(rng.uniform(*np.log(FIND_PIECES))), rng.uniform(0.75, 0.93)
+    sparse = replace(condition, damage=replace(condition.damage, lost_share=lost_share))
+    count = int(rng.integers(150, 600))
+    for _ in range(int(kept / (1 - lost_share) / count) + 1):
+        yield tear_example(rng, draw_source(rng, pictures, count, condition), count, sparse)
+
+
 def _draw_sources(
     rng: np.random.Generator, pictures: Sequence[np.ndarray], condition: Condition, two_sided: bool, most: int
 ) -> Iterator[Example]:
     """Pictures in one state of repair. Some heaps come from a few look-alikes, which breed the hardest rivals; some
     hold mirror images; and some hold strangers, a few pieces of each picture, which must be left alone."""
+    if condition.damage.chip_px and rng.random() < FIND_SHARE:
+        yield from _draw_find(rng, pictures, condition)
+        return
     if condition.damage.chip_px and rng.random() < 0.45:  # one wall, whose pieces all look alike: a handful, or many
         count = int(rng.integers(5, 25) if rng.random() < 0.5 else rng.integers(60, 260))
         yield tear_example(rng, draw_source(rng, pictures, count, condition), count, condition)
