@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 import threading
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from functools import cached_property
 import cachetools
 import cv2
 import numpy as np
+from PIL import Image
 
 from archive_restore.archive.tables import unpack_mask
 from archive_restore.export.pages import lay_strips
@@ -134,9 +136,10 @@ def fitted(rgba: np.ndarray, side_px: int) -> np.ndarray:
 
 def encoded(rgba: np.ndarray, suffix: str) -> bytes:
     """A JPEG is laid on white."""
+    if suffix == ".webp":  # OpenCV cannot be told to hurry, and takes three times as long
+        Image.fromarray(rgba).save(stream := io.BytesIO(), "WEBP", quality=80, method=0)
+        return stream.getvalue()
     if suffix == ".jpg":
         rgba = cv2.add(cv2.cvtColor(rgba, cv2.COLOR_RGBA2mRGBA), cv2.cvtColor(~rgba[..., 3], cv2.COLOR_GRAY2RGBA))
-    options = {".webp": [cv2.IMWRITE_WEBP_QUALITY, 80], ".jpg": [cv2.IMWRITE_JPEG_QUALITY, 88]}.get(suffix, [])
-    return cv2.imencode(
-        suffix, cv2.cvtColor(rgba, cv2.COLOR_RGBA2BGR if suffix == ".jpg" else cv2.COLOR_RGBA2BGRA), options
-    )[1].tobytes()
+        return cv2.imencode(suffix, cv2.cvtColor(rgba, cv2.COLOR_RGBA2BGR), [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
+    return cv2.imencode(suffix, cv2.cvtColor(rgba, cv2.COLOR_RGBA2BGRA))[1].tobytes()

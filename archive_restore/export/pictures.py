@@ -50,8 +50,9 @@ def compose_assembly(fragments: Sequence[np.ndarray], poses: Sequence[Pose]) -> 
         left, top, right, bottom = _box(rimmed.shape, pose)
         patch = canvas[top:bottom, left:right]
         matrix = to_matrix((pose[0], pose[1] - complex(left, top)))
+        on_pixels = (matrix == matrix.round()).all()  # as a page's strips are, once they have been laid
         warped = cv2.warpAffine(
-            rimmed, matrix, patch.shape[1::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+            rimmed, matrix, patch.shape[1::-1], flags=cv2.INTER_LINEAR if on_pixels else cv2.INTER_CUBIC
         )
         np.copyto(patch.view(np.uint32), warped.view(np.uint32), where=warped[..., 3:] > patch[..., 3:])
     covered = cv2.compare(cv2.extractChannel(canvas, 3), _EDGE_LEVEL, cv2.CMP_GE)

@@ -14,7 +14,7 @@ from archive_restore.meters import observe
 if TYPE_CHECKING:
     from archive_restore.runtime.session import Session
 
-NODES_PER_PART = 20_000
+NODES_PER_PART = 100_000
 
 
 def _gather(part: int, parts: int, *pieces: csr_array) -> csr_array:

@@ -21,7 +21,8 @@ from archive_restore.pipeline.inventory import Inventory
 from archive_restore.pipeline.reading import Batch, read_batch
 from archive_restore.runtime.workers import Workers
 
-SCANS_PER_BATCH = 256
+FEWEST_SCANS_PER_BATCH, SCANS_PER_BATCH = 32, 256
+BATCHES_WANTED = 8  # so that a small delivery of heavy scans still reaches several cores
 BYTES_PER_BATCH = 12 * 2**20
 
 
@@ -34,13 +35,13 @@ class Ingested:
     not_found: list[str]  # files that the catalogue lists and the folder lacks
 
 
-def _batches(scans: Sequence[Scan]) -> Iterator[list[Scan]]:
-    """A batch closes on its own content alone, so a resumed ingest makes the batches that were still to come."""
-    batch, size = [], 0
+def _batches(scans: Sequence[Scan], delivered: int) -> Iterator[list[Scan]]:
+    """A batch does not depend on those before it, so a resumed ingest makes the batches that were still to come."""
+    batch, size, most = [], 0, min(max(-(-delivered // BATCHES_WANTED), FEWEST_SCANS_PER_BATCH), SCANS_PER_BATCH)
     for scan in scans:
         batch.append(scan)
         size += scan.size
-        if len(batch) == SCANS_PER_BATCH or size >= BYTES_PER_BATCH:
+        if len(batch) == most or size >= BYTES_PER_BATCH:
             yield batch
             batch, size = [], 0
     if batch:
@@ -113,7 +114,9 @@ def ingest(inventory: Inventory, workers: Workers, delivery: Delivery, weights: 
     _amend(inventory, amended)
     if pending:
         reader = _Reader(inventory, workers, delivery, weights)
-        for batch, future in workers.finished("ingest", list(_batches(pending)), reader.start, ordered=True):
+        for batch, future in workers.finished(
+            "ingest", list(_batches(pending, len(scans))), reader.start, ordered=True
+        ):
             reader.finish(batch, future)
     inventory = inventory.current()
     rejected = sum(bool(inventory.scans[url].reason) for url in scans)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from archive_restore.search.votes import Hits
 
 ASKERS_PER_SHARD = 1200  # a batch grows with the shards, so that loading one stays a small part of searching it
-MAX_ASKERS = 60_000
+MAX_ASKERS = 25_000  # or the queries and hits under way outgrow the object store
 
 
 def _route(shelf: Shelf, front: Front, index: Index, askers: np.ndarray, settings: SearchSettings) -> list[Any]:
