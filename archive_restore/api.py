@@ -29,7 +29,8 @@ from archive_restore.pipeline.inventory import Inventory
 from archive_restore.pipeline.outcome import last_facts
 from archive_restore.pipeline.recipe import choose_recipe
 from archive_restore.pipeline.rulings import rulings_of
-from archive_restore.pipeline.upkeep import Status, Verified
+from archive_restore.pipeline.status import Status, keep_census, status_of
+from archive_restore.pipeline.upkeep import Verified
 from archive_restore.pipeline.visibility import check_lasting, check_paths
 from archive_restore.pipeline.watching import settled_deliveries
 from archive_restore.runtime.progress import Progress
@@ -97,7 +98,9 @@ def _delivery(
 
 
 def _run(inventory: Inventory, pool: Workers, settings: Settings | None, models: Models) -> bool:
-    return running.run(inventory, pool, choose_recipe(inventory, settings or Settings(), models))
+    changed = running.run(inventory, pool, choose_recipe(inventory, settings or Settings(), models))
+    keep_census(inventory)
+    return changed
 
 
 def restore(
@@ -252,7 +255,7 @@ def remove(scans: Sequence[Location], archive: Location, *, undo: bool = False) 
 
 
 def status(archive: Location) -> Status:
-    return upkeep.status_of(Inventory(Archive(archive)))
+    return status_of(Archive(archive))
 
 
 def verify(archive: Location, *, workers: int | None = None, progress: bool = False) -> Verified:

@@ -106,26 +106,27 @@ def _decode(path: Path) -> None:
     decode(path.read_bytes())
 
 
+def large_plates(bench: Bench, suffix: str, count: int) -> Path:
+    """24 megapixels each, with 12 pieces. They are twenty layouts over and over, under grain of their own."""
+    if not (scans := bench.work / f"large-{suffix}-{count}/scans").exists():
+        settings = SimulationSettings(plates="mixed", seed=SEED)
+        plates = sorted(
+            (bench.simulated("small-plates", bench.pictures("paintings/*")[:12], settings) / "scans").iterdir()
+        )
+        grain = np.random.default_rng(SEED).integers(0, 7, (4899 + count, 4899, 3), np.uint8)
+        scans.mkdir(parents=True)
+        for number in range(count):
+            plate = cv2.resize(cv2.imread(str(plates[number % 20])), (4899, 4899), interpolation=cv2.INTER_CUBIC)
+            options = [cv2.IMWRITE_JPEG_QUALITY, 92] * (suffix == "jpg")
+            cv2.imwrite(str(scans / f"{number}.{suffix}"), cv2.add(plate, grain[number:][:4899]), options)
+    return scans.parent
+
+
 def ingest_speed(bench: Bench) -> None:
-    """24-megapixel plates: the whole `ingest` command, against decoding them on as many cores."""
-    small = bench.simulated(
-        "small-plates", bench.pictures("paintings/*")[:12], SimulationSettings(plates="mixed", seed=SEED)
-    )
-    rng, plates = np.random.default_rng(SEED), sorted((small / "scans").iterdir())[:20]
+    """The whole `ingest` command on large plates, against decoding them on as many cores."""
     os.environ["VIPS_CONCURRENCY"] = "1"  # as in the command's workers
     for suffix, count in (("jpg", LARGE_PLATES), ("tif", LARGE_PLATES // 4)):
-        if not (scans := bench.work / f"large-{suffix}").exists():
-            scans.mkdir()
-            grain = rng.integers(0, 7, (4899 + count, 4899, 3), np.uint8)
-            for number in range(count):
-                plate = cv2.resize(
-                    cv2.imread(str(plates[number % len(plates)])), (4899, 4899), interpolation=cv2.INTER_CUBIC
-                )
-                cv2.imwrite(
-                    str(scans / f"{number}.{suffix}"),
-                    cv2.add(plate, grain[number:][:4899]),
-                    [cv2.IMWRITE_JPEG_QUALITY, 92] * (suffix == "jpg"),
-                )
+        scans = large_plates(bench, suffix, count) / "scans"
         with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:  # libvips does not survive a fork
             list(pool.map(_decode, sorted(scans.iterdir())[:4]))  # so that starting the processes is not counted
             began = time.monotonic()

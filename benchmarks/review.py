@@ -109,10 +109,10 @@ def worn(bench: Bench) -> None:
 
 
 def latency(bench: Bench) -> None:
-    """In Chromium, on the archive that `scale.py hundred_thousand` leaves. Times are until the pixels are drawn."""
+    """In Chromium, on the archive that `million.py hundred_thousand` leaves. Times are until the pixels are drawn."""
     from playwright.sync_api import sync_playwright
 
-    archive = shutil.copytree(bench.work / "large-archive", bench.fresh("reviewed"), copy_function=os.link)
+    archive = shutil.copytree(bench.work / "distinct-100000/archive", bench.fresh("reviewed"), copy_function=os.link)
     began, command = time.monotonic(), [COMMAND, "review", "--archive", archive, "--port", 0]
     with servers.running(command, stdout=subprocess.PIPE, text=True) as server, sync_playwright() as playwright:
         url, times = server.stdout.readline().split()[1], {"start": [time.monotonic() - began]}

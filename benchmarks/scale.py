@@ -1,11 +1,9 @@
-"""Speed and memory of the whole command: at size, resumed, incremental, and on S3."""
+"""Speed and memory of the whole command: against the paper, resumed, incremental, and on S3."""
 
 from __future__ import annotations
 
 import json
 import os
-import subprocess
-import sys
 import time
 from collections import Counter
 from pathlib import Path
@@ -13,7 +11,7 @@ from pathlib import Path
 import faiss
 import numpy as np
 from common import SEED, Bench, main
-from timing import Cost, measure, report
+from timing import Cost, measure, report, report_paper
 
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.folders import open_folder
@@ -66,23 +64,14 @@ def _linked(bench: Bench, files: list[Path]) -> Path:
 
 
 def throughput(bench: Bench) -> None:
-    report(
-        "paper",
-        fragments_per_second=float(
-            subprocess.check_output([sys.executable, Path(__file__).with_name("paper_cost.py")])
-        ),
-    )
-    _whole(bench, 300)
-    cost = measure("export", "--archive", bench.work / "archive", "--out", bench.fresh("pictures"))
-    report("export with pictures", **cost.figures)
-
-
-def hundred_thousand(bench: Bench) -> None:
-    for pictures in (334, 3340):
-        _whole(bench, pictures)
-        _search_recall(bench)
-    report("nothing new", **bench.restore(bench.heap(3340) / "scans", bench.work / "archive").figures)
-    (bench.work / "archive").rename(bench.fresh("large-archive"))  # for review.py
+    report_paper()
+    plain, scans = _whole(bench, 300), bench.heap(300) / "scans"
+    _search_recall(bench)
+    cost = measure("restore", scans, "--archive", bench.fresh("archive"), "--out", bench.fresh("pictures"))
+    cost.show("with pictures", over_plain=cost.seconds / plain.seconds)
+    scans = bench.simulated("fifty", bench.pictures("photos/*")[-2:], SimulationSettings(pieces=(25, 25), seed=SEED))
+    cost = measure("restore", scans / "scans", "--archive", bench.fresh("archive"), "--out", bench.fresh("pictures"))
+    report("fifty, with pictures", seconds=cost.seconds, help_seconds=measure("--help").seconds)
 
 
 def resume(bench: Bench) -> None:
@@ -147,4 +136,4 @@ def minio(bench: Bench) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, throughput, resume, minio, hundred_thousand, extremes)
+    main(__doc__, throughput, resume, minio, extremes)

@@ -92,3 +92,8 @@ def measure(
         run.kill()
         reader.join(10)
     return cost
+
+
+def report_paper() -> None:
+    rate = subprocess.check_output([sys.executable, Path(__file__).with_name("paper_cost.py")])
+    report("paper_cost.py", fragments_per_second=float(rate))

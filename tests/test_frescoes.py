@@ -17,7 +17,7 @@ LIE = trimesh.transformations.euler_matrix(0.4, 2.1, -1) @ trimesh.transformatio
 
 
 def wedge():
-    """60 x 40 x 12 mm with its front at z = 0, red on the right half. The right side leans out, and the back is rough."""
+    """60 x 40 x 12 mm with its front at z = 0, red on the right half. The right side leans out; the back is rough."""
     mesh = trimesh.creation.box(bounds=[[0, 0, 0], [60, 40, 12]]).subdivide().subdivide().subdivide().subdivide()
     x, y, z = mesh.vertices.T.copy()
     mesh.vertices = np.c_[x * (1 + z / 120), y, z * (1 + 0.1 * np.sin(x) * np.sin(y))]

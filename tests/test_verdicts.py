@@ -150,7 +150,8 @@ def test_a_table_is_read_as_people_save_it_and_takes_inventory_numbers(own_resul
     numbers = {fragment: f"P. {k}" for k, fragment in enumerate(rows)}
     (own_result / "list.csv").write_text("file,inventory\n" + "\n".join(f"{rows[f]},{numbers[f]}" for f in rows))
     restore(own_result, catalogue=own_result / "list.csv")
-    text = f"Checked on Monday\n\nA;B;Verdict;Reviewer\n{numbers[pairs[0][0]].lower()};{numbers[pairs[0][1]]}; Right ;=Zoë\n;;\n"
+    text = "Checked on Monday\n\nA;B;Verdict;Reviewer\n"
+    text += f"{numbers[pairs[0][0]].lower()};{numbers[pairs[0][1]]}; Right ;=Zoë\n;;\n"
     (own_result / "v.csv").write_bytes((text + f"{pairs[1][0]};{pairs[1][1]};\n").encode("utf-16"))
     done = command("verdicts", own_result / "v.csv", "--archive", own_result / "archive")
     assert "Stored 1 verdict" in done.stdout, done.stderr

@@ -8,7 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from archive_restore.assembly.borders import BORDER_PROBABILITY, between_whole_sheets, may_be_borders
-from archive_restore.assembly.joins import FOUND, LEAST_REPORTED, Pile, contest, found_joins, worth_reporting
+from archive_restore.assembly.joins import (
+    FOUND,
+    LEAST_REPORTED,
+    LOOSE_QUOTA,
+    Pile,
+    contest,
+    found_joins,
+    worth_reporting,
+)
 from archive_restore.assembly.refinement import close_seams, refine_poses
 from archive_restore.geometry.poses import IDENTITY, Pose
 from archive_restore.geometry.ribbon import POINTS_PER_NODE
@@ -27,7 +35,7 @@ from archive_restore.settings import AssemblySettings
 
 SHORTEST_JOIN_NODES = 3
 ERODED_WEAR_PX, ERODED_GAP_SPREAD_PX = 1.5, 1.5  # what a fresco piece is taken to have lost, until seams tell
-FEW_PIECES = 60
+FEW_PIECES, SMALL_ASSEMBLY = 60, 4
 HOPELESS_SHARE = 1.4
 SNAP_PX = 12.0  # a reviewer's pose is refitted only if that moves the seam less than this
 _RIBBON_ERROR = list(PROPERTIES).index("ribbon_matcher_error")
@@ -99,7 +107,9 @@ class OutlineAssembler:
 
     def joins(self, least: float = LEAST_REPORTED) -> np.ndarray:
         """Of `FOUND`: the joins made, then the open seams."""
-        found = np.concatenate([*self.made, self._found(worth_reporting(self.seams.seeds, self.probabilities, least))])
+        quotas = np.where(self._sizes() <= SMALL_ASSEMBLY, LOOSE_QUOTA, 1)
+        rows = worth_reporting(self.seams.seeds, self.probabilities, least, quotas)
+        found = np.concatenate([*self.made, self._found(rows)])
         if self.profiles:
             found["ribbon_error"] = match_properties(self.profiles, found)[:, _RIBBON_ERROR]
         return found

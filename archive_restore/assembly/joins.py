@@ -11,9 +11,11 @@ from scipy.special import entr, softmax
 from archive_restore.matching.fitting import SEED
 from archive_restore.matching.rulings import RULING, among_rulings
 from archive_restore.models.trees import REASONS
+from archive_restore.search.votes import places_in_runs
 from archive_restore.settings import MaterialName
 
 LEAST_REPORTED = 0.01
+LOOSE_QUOTA = 5  # candidates kept for a piece that lacks a place, however unlikely: a reviewer may know better
 UNKNOWN_MM_PER_PX = 0.7  # at the working scale, as for pieces about the size of a palm
 
 FOUND = np.dtype(
@@ -66,9 +68,10 @@ def contest(scores: np.ndarray, rivals: np.ndarray, temperature: float) -> dict[
     return {"margins": margins, "entropies": entr(softmax(everyone / temperature, axis=2)).sum(2)}
 
 
-def worth_reporting(seeds: np.ndarray, probabilities: np.ndarray, least: float) -> np.ndarray:
-    """The rows of the open seams that are likely at all, or their fragment's best; the likeliest first."""
+def worth_reporting(seeds: np.ndarray, probabilities: np.ndarray, least: float, quotas: np.ndarray) -> np.ndarray:
+    """The rows of the open seams that are likely at all, or among a fragment's best so many; the likeliest first."""
     order = np.argsort(-probabilities, kind="stable")
-    reported = probabilities[order] >= least
-    reported[np.unique(np.stack([seeds["a"][order], seeds["b"][order]], axis=1), return_index=True)[1] // 2] = True
+    ends, reported = np.stack([seeds["a"][order], seeds["b"][order]], axis=1).ravel(), probabilities[order] >= least
+    by_end = np.argsort(ends, kind="stable")
+    reported[by_end[places_in_runs(ends[by_end]) < quotas[ends[by_end]]] // 2] = True
     return order[reported]

@@ -5,7 +5,15 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import logit
 
-from archive_restore.assembly.joins import FOUND, LEAST_REPORTED, Pile, contest, found_joins, worth_reporting
+from archive_restore.assembly.joins import (
+    FOUND,
+    LEAST_REPORTED,
+    LOOSE_QUOTA,
+    Pile,
+    contest,
+    found_joins,
+    worth_reporting,
+)
 from archive_restore.assembly.tour import best_paths
 from archive_restore.geometry.poses import compose, invert
 from archive_restore.geometry.strips import ROWS_PER_NODE
@@ -85,7 +93,7 @@ class PageAssembler:
     def joins(self, least: float = LEAST_REPORTED) -> np.ndarray:
         """Of `FOUND`: the joins made, then the open seams."""
         seeds = self._seeds(self.pairs)
-        rows = worth_reporting(seeds, self.probabilities, least)
+        rows = worth_reporting(seeds, self.probabilities, least, np.full(len(self.layout.owners), LOOSE_QUOTA))
         unused = found_joins(seeds[rows], self.probabilities[rows], reasons=self.judge.reasons(self.features[rows]))
         return np.concatenate([*self.made, unused])
 

@@ -27,7 +27,7 @@ _WORDS = {  # the first pattern that a name fits
     "length|outline_share|pairs|strong_nodes|area_fraction": "the length of the seam",
     "slip|drift": "how far the edges slip along each other",
     "way_up": "which way up the writing stands",
-    "width|size|lone_share|free_edges|free_share|orphan_share|population": "the sizes of the assemblies, and how many pieces are unmatched",
+    "width|size|lone_share|free_|orphan|population": "the sizes of the assemblies, and how many pieces are unmatched",
     "score|similarity|weak_share|against|stretch|sharpness": "how alike the two edges look",
     "": "how closely the shapes of the edges fit",
 }

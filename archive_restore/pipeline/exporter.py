@@ -15,9 +15,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from archive_restore.archive.archive import Archive
 from archive_restore.errors import CAUSES, RestoreError
 from archive_restore.meters import METERS
-from archive_restore.pipeline.inventory import Inventory
 from archive_restore.pipeline.outcome import LAYOUT, last_joins
-from archive_restore.pipeline.upkeep import status_of
+from archive_restore.pipeline.status import status_of
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +52,7 @@ class ArchiveCollector:
     """A scrape gets the last reading, so that a large or slow archive cannot make it time out."""
 
     def __init__(self, archive: Archive) -> None:
-        self.inventory, self.families, self.readable = Inventory(archive), list[Metric](), True
+        self.archive, self.families, self.readable = archive, list[Metric](), True
         self.read()
 
     def collect(self) -> Iterator[Metric]:
@@ -61,10 +60,8 @@ class ArchiveCollector:
         yield _gauge("archive_readable", "1 if the last reading of the archive succeeded", "", self.readable)
 
     def read(self) -> None:
-        archive = self.inventory.archive
-        archive.refresh()
-        self.inventory = self.inventory.current()
-        status = vars(status_of(self.inventory))
+        (archive := self.archive).refresh()
+        status = vars(status_of(archive))
         status["rejected_by_cause"] = dict.fromkeys(CAUSES, 0) | status["rejected_by_cause"]
         bounds, doubtful = METERS["join_probability"].bounds, np.zeros(len(METERS["join_probability"].bounds))
         for part in last_joins(archive).parts() if LAYOUT in archive.entries else ():
@@ -77,7 +74,7 @@ class ArchiveCollector:
 
     def keep_reading(self, every_seconds: float, stop: threading.Event) -> None:
         """Only when something has changed, and never for more than a fifth of the time."""
-        folder, pause, seen = self.inventory.archive.folder, every_seconds, None
+        folder, pause, seen = self.archive.folder, every_seconds, None
         while not stop.wait(pause):
             began = time.monotonic()
             try:
