@@ -4,6 +4,7 @@ import openpyxl
 import pytest
 
 from archive_restore.errors import CatalogueError
+from archive_restore.pipeline.delivery import take_delivery
 from archive_restore.scans.catalogue import Details, read_catalogue
 
 FILES = ["box 1/Plate_A.tif", "box 1/plate_b.tif", "box 2/plate_b.tif"]
@@ -66,10 +67,17 @@ def test_several_rows_for_one_plate_are_merged_and_absent_files_are_listed():
         ("file\nplate_b.tif\n", "row 2: 'plate_b.tif' could be box 1/plate_b.tif or box 2/plate_b.tif"),
         ("file,dpi\nPlate_A.tif,300\n\nPlate_A.tif,600\n", "row 4: dpi 600.0 contradicts"),
         ("file,note\nPlate_A.tif,torn, stained\n", "row 2: it has more cells than the header"),
-        ("file\nbox 3/Plate_A.tif\n", "none of its files is among the scans"),
         ("PK not a workbook", "not a readable workbook"),
     ],
 )
 def test_what_is_ambiguous_is_refused_with_its_place_and_cause(text, message):
     with pytest.raises(CatalogueError, match=message):
         read_catalogue("c.csv", text.encode(), FILES)
+
+
+def test_a_catalogue_of_other_scans_is_refused(tmp_path):
+    (tmp_path / "box 1").mkdir()
+    (tmp_path / "box 1/Plate_A.tif").touch()
+    (tmp_path / "c.csv").write_text("file\nbox 3/Plate_A.tif\n")
+    with pytest.raises(CatalogueError, match="none of its files is among the scans"):
+        take_delivery(tmp_path, tmp_path / "c.csv", None, "", None)

@@ -99,10 +99,13 @@ def test_a_wavy_edge_against_a_straight_one_and_against_its_own_partner():
         check(found, 0.03, **{f"contour_window_rmsd_{reach_mm}mm": np.sqrt(np.mean(wave(y) ** 2))})
     check(found, 0.05, ribbon_matcher_rmsd=rms)  # and a little more, since the wavy side is the longer
     fitting = measure(box(-40, 0, 240, wave), box(0, 40, 240, wave))
-    check(fitting, 0.02, contour_contact_rmsd=0, contour_contact_linearity=rms, contour_window_rmsd_16mm=0.01)
-    for scale_mm in (1, 2, 4, 8):  # the corners at the seam's ends are the same in both, and add to the squares
+    check(fitting, 0.02, contour_contact_rmsd=0, contour_contact_linearity=rms)
+    assert fitting["contour_window_rmsd_16mm"] < STEP_MM / 2  # each window is centred on a whole point
+    cornerless = box(-40, 0, 240, lambda y: wave(y) - 0.01 * np.maximum(np.abs(y - 120) - 100, 0) ** 2)
+    found = measure(cornerless, box(0, 40, 240))
+    for scale_mm in (1, 2, 4, 8):
         name, expected = f"contour_curvature_l2_{scale_mm}mm", 2 * rms * (1 - np.cos(rate * scale_mm)) / scale_mm**2
-        assert np.sqrt(found[name] ** 2 - fitting[name] ** 2) == pytest.approx(expected, rel=0.25)
+        assert found[name] == pytest.approx(expected, rel=0.15)
 
 
 def test_a_notch_lowers_the_density_and_leaves_the_length():

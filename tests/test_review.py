@@ -134,8 +134,11 @@ def test_the_queue_takes_one_key_for_each_answer(source, request, tmp_path, visi
         eventually(
             lambda: api.status(archive).assemblies + api.status(archive).lone > (3 if source == "restored" else 2)
         )
-        press("u", right=1, wrong=0)
+        undone = page.expect_response(lambda reply: "verdicts" in reply.url and '"undo"' in reply.request.post_data)
+        with undone:
+            press("u", right=1, wrong=0)
         assert page.locator("aside").get_attribute("data-question") == asked[2] and len(set(asked)) == 4
+        page.close()
     api.export(archive, tmp_path / "out", pictures=False)
     assert [(r["verdict"], r["who"]) for r in table(tmp_path / "out/verdicts.csv")] == [
         (v, "Ana") for v in ("right", "wrong", "undo")

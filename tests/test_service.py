@@ -83,7 +83,7 @@ def test_the_readmes_job_runs_under_prometheus_and_every_panel_has_data(cluster,
             assert value('archive_restore_rejected_scans{cause="damaged"}') == status["rejected"] == 1
             assert value("sum(archive_restore_rejections_total)") == 1
             assert value("sum(archive_restore_join_probability_count)") == status["joins"]
-            assert value('max(last_over_time(archive_restore_stage_items_done_total{stage="embed"}[5m]))') == 1
+            assert value('max(last_over_time(archive_restore_stage_items_done_total{stage="embed"}[5m]))') == 2
             seen = {one["metric"]["__name__"] for one in query('last_over_time({__name__=~"archive_restore_.+"}[5m])')}
             assert all(any(name in found for found in seen) for name in METERS.keys() - {"retries"})
             checked = subprocess.run(

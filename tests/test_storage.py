@@ -147,8 +147,8 @@ def test_a_job_that_gc_took_for_dead_cannot_commit_what_was_deleted(url):
 
 
 def test_a_newer_format_is_refused(url):
-    Archive(url, create=True).folder.write({manifest_name(1): json.dumps({"format": 2}).encode()})
-    with pytest.raises(ArchiveError, match=r"format 2, which is newer.*upgrade"):
+    Archive(url, create=True).folder.write({manifest_name(1): json.dumps({"format": 99}).encode()})
+    with pytest.raises(ArchiveError, match=r"format 99, which is newer.*upgrade"):
         Archive(url, salvage=True)
 
 

@@ -22,7 +22,7 @@ def test_an_interrupted_training_ends_with_the_weights_of_an_unbroken_one_and_th
     shared_ray, heap, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(descent, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr("archive_restore.training.heaps.MOST_PICTURES", 6)
+    monkeypatch.setattr("archive_restore.training.heaps.MOST_PICTURES", {"torn": 6})
     api.train(PHOTOS[:2], tmp_path / "unbroken", settings=TINY, device="cpu")
     steps, stops, loss = [], [30], train.ContrastiveLoss.__call__
 
@@ -48,7 +48,7 @@ def test_an_interrupted_training_ends_with_the_weights_of_an_unbroken_one_and_th
 def test_training_lowers_the_loss(tmp_path):
     torch.manual_seed(0)
     encoder = Encoder(TINY.networks)
-    loss_at = train.ContrastiveLoss(encoder, [pixels(PHOTOS[3])], 0)
+    loss_at = train.ContrastiveLoss(encoder, [pixels(PHOTOS[3])], 0, "torn")
     losses = [loss for _, loss in descent.descend(encoder, loss_at, 60, tmp_path / "checkpoint.pt")]
     assert np.mean(losses[-5:]) < np.mean(losses[:5]) - 1
 
@@ -59,7 +59,9 @@ def test_descriptors_do_not_depend_on_angle_starting_point_or_company(heap):
     ribbon, other = (trace_ribbon(pixels(path), 1.0) for path in sorted((heap / "scans").iterdir())[:2])
     moved = Ribbon(np.roll(ribbon.points * np.complex64(np.exp(1j)) + 50, 10), np.roll(ribbon.colours, 10, axis=0))
     assert np.allclose(
-        np.roll(encoder.describe([ribbon])[0], 5, axis=0), encoder.describe([other, moved])[1], atol=2e-3
+        np.roll(encoder.describe([ribbon])[0], 5, axis=0),
+        encoder.describe([other, moved])[1],
+        atol=0.02,  # bfloat16
     )
 
 

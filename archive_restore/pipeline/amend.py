@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import coo_array
 
 from archive_restore.archive.manifests import Entry
 from archive_restore.archive.tables import JOIN
@@ -151,9 +152,13 @@ class Amender:
         freed = np.r_[concerned["a"], concerned["b"]] if force else np.empty(0, int)
         pieces, broken = pieces_after(used, a, b, before, rulings, freed)
         changed_in = carry_over(state, before, pieces, broken).astype(int)
+        # A pair may touch by a mere corner, so each is tried against the other's neighbours too.
+        beside = coo_array((np.ones(2 * len(a)), (np.r_[a, b], np.r_[b, a])), (len(before), len(before))).tocsr()
+        row, neighbours = beside[np.r_[concerned["a"], concerned["b"]]].nonzero()
+        tried = np.r_[concerned["a"], np.r_[concerned["b"], concerned["a"]][row]], np.r_[concerned["b"], neighbours]
         near, a, b = among(near, before["id"].copy())
-        candidates = np.zeros(len(near) + len(concerned), CANDIDATE)
-        candidates["a"], candidates["b"] = np.r_[a, concerned["a"]], np.r_[b, concerned["b"]]
+        candidates = np.zeros(len(near) + len(tried[0]), CANDIDATE)
+        candidates["a"], candidates["b"] = np.r_[a, tried[0]], np.r_[b, tried[1]]
         candidates["votes"][: len(near)] = near["votes"]
         rounds = [[carried_joins(joins[own], before["id"].copy(), pieces)]]
         for level, shelf, described in self.levels:

@@ -9,17 +9,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from archive_restore.archive.verdicts import Answer, Pair, Verdict, VerdictLog
 from archive_restore.errors import CatalogueError, VerdictError
-from archive_restore.geometry.poses import Pose
 from archive_restore.pipeline.inventory import Inventory, find_ids
 from archive_restore.pipeline.joins import among
 from archive_restore.pipeline.outcome import LAYOUT, last_joins, last_placements
 from archive_restore.scans.spreadsheets import FileNames, plain
 from archive_restore.scans.verdict_table import Stated
+
+if TYPE_CHECKING:
+    from archive_restore.geometry.poses import Pose
 
 PROBLEMS_SHOWN = 10
 

@@ -25,7 +25,8 @@ from archive_restore.training.simulation.conditions import Condition
 from archive_restore.training.simulation.pictures import draw_back
 
 ROUNDS = 3
-FIND_SHARE, FIND_PIECES = 0.1, (200, 1500)  # of the fresco heaps
+FIND_SHARE, FIND_PIECES = 0.14, (200, 1500)  # of the fresco heaps
+SPARSE_SHARE = 0.6  # of those; if it were all, the trees would take any large find for a sparse one
 MOST_PICTURES = {"torn": 29, "fresco": 12}
 RIGHT_WITHIN_PX = {"torn": 6.0, "fresco": 10.0}
 RIGHT_WITHIN_TURN = np.radians(5)
@@ -61,8 +62,9 @@ def _rescanned(rng: np.random.Generator, example: Example) -> Example:
 
 
 def _draw_find(rng: np.random.Generator, pictures: Sequence[np.ndarray], condition: Condition) -> Iterator[Example]:
-    """As an excavation yields it: many pieces of a few walls, and few of them neighbours."""
-    kept, lost_share = np.exp(rng.uniform(*np.log(FIND_PIECES))), rng.uniform(0.75, 0.93)
+    """As an excavation yields it: many pieces of a few walls, often with few of them neighbours."""
+    kept = np.exp(rng.uniform(*np.log(FIND_PIECES)))
+    lost_share = rng.uniform(0.75, 0.93) if rng.random() < SPARSE_SHARE else rng.uniform(0, 0.4)
     sparse = replace(condition, damage=replace(condition.damage, lost_share=lost_share))
     count = int(rng.integers(150, 600))
     for _ in range(int(kept / (1 - lost_share) / count) + 1):
