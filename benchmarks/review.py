@@ -99,8 +99,8 @@ def sheets(bench: Bench) -> None:
 
 
 def strip_heap(bench: Bench) -> None:
-    settings = SimulationSettings("severe", count=70, seed=SEED, material="strips")
-    _curves(bench, bench.simulated("severe-strips", bench.unseen_paintings[:1], settings))
+    settings = SimulationSettings("hard", count=120, seed=SEED, material="strips")
+    _curves(bench, bench.simulated("hard-strips", bench.unseen_paintings[:1], settings))
 
 
 def worn(bench: Bench) -> None:

@@ -86,6 +86,8 @@ def fit_trees(material: MaterialName, lessons: Lessons, start: Trees | None = No
         "monotone_constraints": [measured[name] for name in names],
         "deterministic": True, "force_col_wise": True, "num_threads": torch.get_num_threads(), "verbose": -1,
     }  # fmt: skip
+    if material == "fresco" and not start:  # its finds differ more from one another, and it has twice the evidence
+        parameters |= {"num_iterations": 360, "learning_rate": 0.07, "min_data_in_leaf": 80, "feature_fraction": 0.4}
     features = lessons["features"][:, start.columns] if start else lessons["features"]
     data = lightgbm.Dataset(features, lessons["right"], weight=lessons["weights"], feature_name=names)
     return Trees(
