@@ -46,6 +46,11 @@ class Bench:
         settings = SimulationSettings(count=pictures, seed=SEED)
         return self.simulated(f"heap-{pictures}", [*self.pictures("paintings/*"), *self.pictures("photos/*")], settings)
 
+    def strip_heap(self, pages: int) -> Path:
+        """Pages newly set in type, of 1,750 px, so that each is distinct and none was trained on."""
+        settings = SimulationSettings(count=pages, seed=SEED, material="strips")
+        return self.simulated(f"strips-{pages}", self.unseen_paintings[:1], settings)
+
     @contextmanager
     def bucket(self) -> Iterator[str]:
         """On a MinIO that shares this machine's cores."""

@@ -99,8 +99,7 @@ def sheets(bench: Bench) -> None:
 
 
 def strip_heap(bench: Bench) -> None:
-    settings = SimulationSettings("hard", count=120, seed=SEED, material="strips")
-    _curves(bench, bench.simulated("hard-strips", bench.unseen_paintings[:1], settings))
+    _curves(bench, bench.strip_heap(395))
 
 
 def worn(bench: Bench) -> None:

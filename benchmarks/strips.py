@@ -62,10 +62,8 @@ def colour(bench: Bench) -> None:
 
 
 def heaps(bench: Bench) -> None:
-    """Pages newly set in type, of 1,750 px, so that each is distinct and none was trained on."""
     for pages in (40, 395):
-        settings = SimulationSettings(count=pages, seed=SEED, material="strips")
-        _report(bench, bench.simulated(f"strips-{pages}", bench.unseen_paintings[:1], settings))
+        _report(bench, bench.strip_heap(pages))
 
 
 if __name__ == "__main__":
