@@ -23,7 +23,7 @@ METERS = {
     "rejections": Meter("counter", "Scans that could not be used", "cause"),
     "retries": Meter("counter", "Work begun again", "reason"),
     "store_bytes": Meter("counter", "Bytes of segments read and written", "direction"),
-    "shard_stretches": Meter("histogram", "Stretches in a searched shard", "", (1e3, 1e4, 1e5, 3e5, 1e6, 3e6)),
+    "shard_stretches": Meter("histogram", "Stretches searched in a shard", "", (1e3, 1e4, 1e5, 3e5, 1e6, 3e6)),
     "cluster_fragments": Meter("histogram", "Fragments in an assembled cluster", "", (4, 16, 64, 256, 1024, 4096)),
     "propagation_rounds": Meter("counter", "Sweeps of label propagation"),
     "join_probability": Meter("histogram", "Probabilities of the joins made", "", (0.7, 0.8, 0.9, 0.98, 0.995)),

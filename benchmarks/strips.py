@@ -58,7 +58,14 @@ def colour(bench: Bench) -> None:
             str(pages / f"{path.stem}.png"),
             cv2.resize(cv2.imread(str(path)), (1300, 1750), interpolation=cv2.INTER_CUBIC),
         )
-    _report(bench, bench.simulated("strips-colour", [pages], SimulationSettings("hard", seed=SEED, material="strips")))
+    folder = bench.simulated("strips-colour", [pages], SimulationSettings("hard", seed=SEED, material="strips"))
+    _report(bench, folder)
+    # Two pages joined head to foot have no way up, and then score nothing; so the joins are counted one by one too.
+    truth, files = json.loads((folder / "truth.json").read_text()), bench.table("placements.csv")
+    pairs = {frozenset(truth["fragments"][name]["file"] for name in pair) for pair in truth["pairs"]}
+    files = {row["fragment"]: row["file"] for row in files}
+    made = {frozenset((files[row["a"]], files[row["b"]])) for row in bench.table("joins.csv") if row["used"] == "1"}
+    report("its joins", true=len(pairs), made=len(made), right=len(made & pairs))
 
 
 def heaps(bench: Bench) -> None:

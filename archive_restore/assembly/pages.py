@@ -103,7 +103,7 @@ class PageAssembler:
         for end in np.flatnonzero(
             ~self.taken & (self.far_ends > np.arange(len(self.taken))) & (self.sizes > 1)
         ).tolist():
-            turn = 1j ** (1 + self.upright[end].argmax()) / (layout.turns[end // 2] * self.edges.runs(end))
+            turn = 1j ** (1 + self.upright[end].argmax()) / (layout.turns[end // 2] * self.edges.runs(np.array(end)))
             members = layout.owners == layout.owners[end // 2]
             layout.turns[members], layout.shifts[members] = turn * layout.turns[members], turn * layout.shifts[members]
         layout.free[:] = ~self.taken.repeat(self.pile.counts.repeat(2) // 2)

@@ -39,8 +39,10 @@ def frame_assemblies(workers: Workers, scans: Shelf, state: State, changed: np.n
     numbers = to_frame(state, changed)
     _, assemblies, sizes = np.unique(state.owners[numbers], return_inverse=True, return_counts=True)
     parts = [numbers[part] for part in members_of((np.cumsum(sizes) // FRAGMENTS_PER_TASK)[assemblies])]
+    shared = workers.ray.share(scans) if parts else None
     futures = [
-        workers.ray.submit(frame, scans, part, state.owners[part], state.placed[part], areas_px[part]) for part in parts
+        workers.ray.submit(frame, shared, part, state.owners[part], state.placed[part], areas_px[part])
+        for part in parts
     ]
     for part, future in zip(parts, futures, strict=True):
         state.placed[part] = workers.ray.result(future)

@@ -10,6 +10,7 @@ import numpy as np
 from archive_restore.archive.archive import Archive, digest
 from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segment
+from archive_restore.geometry.sectors import SECTORS, is_free
 from archive_restore.meters import observe
 from archive_restore.pipeline.index import Index
 from archive_restore.pipeline.inventory import Shelf, find_ids
@@ -44,17 +45,17 @@ def _route(shelf: Shelf, front: Front, index: Index, askers: np.ndarray, setting
 def _scan(
     shelf: Shelf, front: Front, index: Index, shard: int, routed: tuple[np.ndarray, ...], hits: int
 ) -> tuple[np.ndarray, Hits] | None:
-    from archive_restore.geometry.sectors import is_free
     from archive_restore.search.index import search_shard
 
     rows, codes, probes = routed
     if not len(rows):
         return None
-    kept, numbers = [], []
+    kept, numbers, probed = [], [], np.flatnonzero(np.bincount(probes[probes >= 0]))
     for part in shelf.store.read_rows([(part, shard) for part in index.parts], "stretches"):
-        places, live = find_ids(shelf.ids, part["fragment"])
-        live &= is_free(front.free[places], part["sector"])
-        kept.append(part[live])
+        asked = np.flatnonzero(np.isin(part["list"], probed, kind="table"))
+        places, live = find_ids(shelf.ids, part["fragment"][asked])
+        live &= is_free(front.free[places], part["sector"][asked])
+        kept.append(part.take(asked[live]))
         numbers.append(places[live])
     stretches = np.concatenate(kept)
     observe("shard_stretches", len(stretches))
@@ -92,11 +93,9 @@ def search(
     size = min(ASKERS_PER_SHARD * index.shards, MAX_ASKERS)
     askers = askers[np.lexsort((shelf.rows[askers], shelf.batches[askers]))]  # in the order they are stored
     basis = digest(index.keys, shelf.ids, front.owners, front.free, front.active, front.leads, asdict(settings))
-    batches = {
-        f"candidates/{digest(basis, part)}": part
-        for part in np.array_split(askers, len(askers) // size + 1)
-        if len(part)
-    }
+    outlines = int(np.bitwise_count(front.free[askers]).sum()) // SECTORS  # only what is free asks
+    parts = np.array_split(askers, outlines // size + 1)
+    batches = {f"candidates/{digest(basis, part)}": part for part in parts if len(part)}
     if missing := [key for key in batches if key not in archive.entries]:
         ray = workers.ray
         shared = ray.share(shelf), ray.share(front)

@@ -21,7 +21,7 @@ import ray
 from ray._private import ray_constants
 from ray._private.node import Node
 
-OBJECT_STORE_BYTES = 2**30
+OBJECT_STORE_BYTES = 4 * 2**30  # at most; only what is used takes memory
 _TOKEN = secrets.token_hex(32)  # Ray reads its token once in a process's life
 
 
