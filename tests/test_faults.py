@@ -80,8 +80,8 @@ def test_a_killed_driver_takes_its_ray_with_it_and_the_run_resumes(restored, tmp
     assert api.status(archive).jobs == 0
 
 
-def test_killed_workers_and_actors_are_replaced_while_gc_runs_beside_the_job(restored, tmp_path):
-    victims, killed = ["ray::_Holder.call", "ray::assemble_unit"], 0
+def test_killed_workers_are_replaced_while_gc_runs_beside_the_job(restored, tmp_path):
+    victims, killed = ["ray::_on_a_core", "ray::assemble_unit"], 0
     arguments = [COMMAND, "restore", restored / "scans", "--archive", tmp_path / "archive", "--out", tmp_path / "out"]
     with subprocess.Popen(arguments) as run:
         while run.poll() is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc as collector
 import io
 import json
 import logging
@@ -260,6 +261,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a file name need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # `ray job stop` and containers: end as on Ctrl-C
+    collector.set_threshold(200_000)  # a record for each of a million scans would be looked over again and again
     logging.basicConfig(format="%(message)s")
     logging.getLogger("pyvips").setLevel(logging.ERROR)
     try:

@@ -1,4 +1,4 @@
-"""Embed: encoder actors describe every fragment's outline at each working scale."""
+"""Embed: the encoder describes every fragment's outline at each working scale."""
 
 from __future__ import annotations
 

@@ -1,10 +1,11 @@
-"""A pool of actors that each keep one model. It grows with the cluster, and gives back all that it holds."""
+"""Calls to a model that is built once: on a pool of GPU actors, which grows with the cluster, or else as tasks."""
 
 from __future__ import annotations
 
 import os
 import threading
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import ray
@@ -40,6 +41,16 @@ class _Holder:
 _actor: Any = ray.remote(_Holder)
 
 
+@lru_cache(maxsize=2)
+def _built(build: Callable[..., Callable[..., Any]], *args: Any) -> Callable[..., Any]:
+    return build(False, *args)
+
+
+def _on_a_core(plan: tuple[Any, ...], *args: Any) -> Any:
+    """An ordinary worker keeps the model too, and has imported much already; a new actor would take seconds."""
+    return _built(*plan)(*args)
+
+
 def _unfinished(futures: list[Any]) -> list[Any]:
     return ray.wait(futures, num_returns=len(futures), timeout=0, fetch_local=False)[1] if futures else []
 
@@ -60,30 +71,30 @@ def gpu_places() -> int:
 
 
 class Pool:
-    """One actor on each GPU or share of one; where there is no GPU, one for each core.
+    """One actor on each GPU or share of one.
 
     While much work is waiting, one more GPU actor stands by unplaced: that is how an autoscaler learns of the need.
     """
 
-    def __init__(self, calls: int, plan: tuple[Any, ...]) -> None:
-        self.calls_left, self.plan = calls, ray.put(plan)
+    def __init__(self, calls: int, plan: tuple[Any, ...], submit_task: Callable[..., Any]) -> None:
+        self.calls_left, self.plan, self.submit_task, self.begun = calls, ray.put(plan), submit_task, False
         self.on_gpus: dict[Any, list[Any]] = {}  # each actor with its unfinished calls
-        self.on_cpus: dict[Any, list[Any]] = {}
         self.standing_by: dict[Any, Any] = {}  # by the future that tells when it is placed
 
     def submit(self, *args: Any) -> Any:
         self._grow()
-        busy = self.on_gpus or self.on_cpus
+        self.calls_left, self.begun = self.calls_left - 1, True
+        if not (busy := self.on_gpus):
+            return self.submit_task(_on_a_core, self.plan, *args)
         for queue in busy.values():
             queue[:] = _unfinished(queue)
         idlest = min(busy, key=lambda actor: len(busy[actor]))
         busy[idlest].append(idlest.call.remote(self.plan, *args))
-        self.calls_left -= 1
         return busy[idlest][-1]
 
     def close(self) -> None:
         """An idle actor is asked to leave, so that it sends its last metrics."""
-        for actor, queue in (self.on_gpus | self.on_cpus).items():
+        for actor, queue in self.on_gpus.items():
             if _unfinished(queue):
                 ray.kill(actor)
             else:
@@ -100,12 +111,9 @@ class Pool:
             actor = _actor.options(num_gpus=gpu_share() or 1, max_concurrency=THREADS_ON_GPU, **options).remote()
             self.standing_by[actor.ready.remote()] = actor
         # The first call waits a little for free GPUs; if other jobs hold them all, the work starts on the cores.
-        first = places and not self.on_gpus and not self.on_cpus
+        first = places and not self.begun
         count = min(places, len(self.standing_by)) if first else len(self.standing_by)
         for future in (
             ray.wait(list(self.standing_by), num_returns=count, timeout=15 if first else 0)[0] if count else ()
         ):
             self.on_gpus[self.standing_by.pop(future)] = []
-        cores = 0 if self.on_gpus else max(int(ray.cluster_resources().get("CPU", 1)), 1)
-        for _ in range(min(cores - len(self.on_cpus), self.calls_left)):
-            self.on_cpus[_actor.options(**options).remote()] = []

@@ -22,6 +22,7 @@ from ray._private import ray_constants
 from ray._private.node import Node
 
 OBJECT_STORE_BYTES = 4 * 2**30  # at most; only what is used takes memory
+_NEEDLESS = ("start_api_server", "start_monitor", "start_log_monitor")
 _TOKEN = secrets.token_hex(32)  # Ray reads its token once in a process's life
 
 
@@ -77,6 +78,8 @@ def private_ray(cpus: int | None, worker_environment: dict[str, str], metrics_po
             with (
                 mock.patch.dict(os.environ, offline_environment(home)),
                 mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # it was read when Ray was imported
+                # One machine needs no dashboard, autoscaler or forwarding of logs, and they take a second to start.
+                mock.patch.multiple(Node, **dict.fromkeys(_NEEDLESS, mock.DEFAULT)),
             ):
                 ray.init(
                     address="local",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -24,9 +25,11 @@ _WORKER_ENVIRONMENT = dict.fromkeys(
 )
 # Or glibc hands each array of a few megabytes back to the kernel, and the next one is faulted in afresh.
 _WORKER_ENVIRONMENT |= {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20)}
+GC_THRESHOLD = 200_000  # at the default, a third of importing torch goes on looking for cycles
 
 
 def _call(function: Callable[..., Any], *args: Any) -> Any:
+    gc.set_threshold(GC_THRESHOLD)
     try:
         return function(*args)
     finally:
@@ -103,5 +106,5 @@ class Session:
             raise WorkerError(f"a worker kept dying, perhaps for lack of memory: {error}") from None
 
     def pool(self, calls: int, build: Callable[..., Callable[..., Any]], *args: Any) -> closing[Pool]:
-        """Actors that each hold `build(has_gpu, *args)`."""
-        return closing(Pool(calls, (build, *args)))
+        """For calls to `build(has_gpu, *args)`."""
+        return closing(Pool(calls, (build, *args), self.submit))
