@@ -1,6 +1,6 @@
 """Every verb for each material and size, through the command, Python and `ray job submit`, on disk and on S3.
 
-The whole table takes most of a day on two cores. Name any of a kind to keep to those: `torn 5000 command disk`.
+The whole table would take many hours on two cores. Name any of a kind to keep to those: `torn 5000 command disk`.
 """
 
 import argparse

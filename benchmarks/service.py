@@ -1,8 +1,9 @@
-"""The cost of metrics and of `ray job submit`, and what a second node brings, on 300 torn pictures."""
+"""The cost of metrics and of `ray job submit`, and what a second node brings, on torn pictures."""
 
 import os
 import secrets
 import time
+from statistics import median
 
 from common import Bench, main, servers
 from timing import report
@@ -24,14 +25,15 @@ def _reporting_seconds(joins: int, tasks: int) -> float:
 
 
 def metrics(bench: Bench) -> None:
-    """A run under Prometheus against one that is not; and, since runs differ by more than that, the calls alone."""
+    """Three runs under Prometheus, in turn with three plain ones; and, since runs differ by more, the calls alone."""
     scans, port = bench.heap(300) / "scans", servers.free_port()
-    plain = bench.restore(scans, bench.fresh("archive")).seconds
     os.environ["RAY_AUTH_TOKEN"] = token = secrets.token_hex(16)
     with servers.prometheus_server(
         "prometheus", bench.fresh("prometheus"), token, {"archive": [], "ray": [port]}, "10s"
     ) as query:
-        scraped = bench.restore(scans, bench.fresh("archive"), "--metrics-port", port).seconds
+        turns = [(), ("--metrics-port", port)] * 3
+        seconds = [bench.restore(scans, bench.fresh("archive"), *options).seconds for options in turns]
+        plain, scraped = median(seconds[::2]), median(seconds[1::2])
         assert query("max_over_time(archive_restore_stage_items_done_total[5m])")
     with Workers() as workers:
         calls = workers.call(_reporting_seconds, len(bench.table("joins.csv")), 1000)
@@ -42,7 +44,7 @@ def metrics(bench: Bench) -> None:
 
 def nodes(bench: Bench) -> None:
     """The head and its one-core nodes share this machine."""
-    scans, seconds = bench.heap(300) / "scans", []
+    scans, seconds = bench.heap(1000) / "scans", []
     local = bench.restore(scans, bench.fresh("archive")).seconds
     with servers.ray_cluster([]) as cluster:
         for _ in range(2):
