@@ -63,14 +63,16 @@ class DiskFolder:
     def list(self, prefix: str = "") -> Sequence[Listed]:
         with self._named_errors():
             top = Path(self.url, prefix)
-            return sorted(self._walk(top, f"{prefix}/" if prefix else "", (top.resolve(),))) if top.is_dir() else []
+            return sorted(self._walk(f"{prefix}/" if prefix else "", (str(top.resolve()),))) if top.is_dir() else []
 
-    def _walk(self, folder: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[Listed]:
-        for entry in list(os.scandir(folder)):
+    def _walk(self, prefix: str, above: tuple[str, ...]) -> Iterator[Listed]:
+        """`above` holds the real paths of the folders on the way here, this one last."""
+        for entry in list(os.scandir(above[-1])):
             try:
                 if entry.is_dir():
-                    if (real := Path(entry).resolve()) not in above:  # a link back up would never end
-                        yield from self._walk(Path(entry), f"{prefix}{entry.name}/", (*above, real))
+                    real = os.path.realpath(entry) if entry.is_symlink() else entry.path
+                    if real not in above:  # a link back up would never end
+                        yield from self._walk(f"{prefix}{entry.name}/", (*above, real))
                 elif entry.is_file() or not Path(entry).exists():  # pipes and devices are no files
                     yield Listed(prefix + entry.name, entry.stat().st_size, str(entry.stat().st_mtime_ns))
             except OSError:  # a broken link or a closed folder: reading it will give the cause
