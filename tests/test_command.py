@@ -60,6 +60,7 @@ def test_ctrl_c_leaves_no_process_behind(heap, tmp_path, moment):
         [COMMAND, "restore", heap / "scans", "--archive", tmp_path / "a", "--out", tmp_path / "o"],
     )
     environment = os.environ | {"TEST_MARK": mark, "SPT_NOENV": "1"}
+    arguments = ["env", "--default-signal=INT", *arguments]  # tests started in the background inherit it as ignored
     with subprocess.Popen(arguments, env=environment, stderr=subprocess.PIPE, text=True, start_new_session=True) as run:
         while run.poll() is None and not ((tmp_path / "a" / moment).exists() and len(survivors(mark)) > 3):
             time.sleep(0.05)
