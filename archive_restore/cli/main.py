@@ -43,6 +43,7 @@ from archive_restore.cli.options import (
 from archive_restore.cli.summaries import count as counted
 from archive_restore.cli.summaries import say_exported, say_ingested, say_judged
 from archive_restore.errors import DamageError, RestoreError, StorageError, WorkerError
+from archive_restore.runtime.workers import GC_THRESHOLD
 from archive_restore.settings import Format, Settings, read_settings
 
 app = typer.Typer(
@@ -261,7 +262,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a file name need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # `ray job stop` and containers: end as on Ctrl-C
-    collector.set_threshold(200_000)  # a record for each of a million scans would be looked over again and again
+    collector.set_threshold(GC_THRESHOLD)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("pyvips").setLevel(logging.ERROR)
     try:

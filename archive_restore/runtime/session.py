@@ -17,7 +17,7 @@ from archive_restore.errors import RestoreError, WorkerError
 from archive_restore.runtime import metrics
 from archive_restore.runtime.pool import THREADS_ON_GPU, Pool, gpu_places
 from archive_restore.runtime.private import private_ray
-from archive_restore.runtime.workers import RETRIES
+from archive_restore.runtime.workers import GC_THRESHOLD, RETRIES
 
 # One thread a worker: the cores are shared out by task, and sums come out the same on any machine size.
 _WORKER_ENVIRONMENT = dict.fromkeys(
@@ -25,7 +25,6 @@ _WORKER_ENVIRONMENT = dict.fromkeys(
 )
 # Or glibc hands each array of a few megabytes back to the kernel, and the next one is faulted in afresh.
 _WORKER_ENVIRONMENT |= {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20)}
-GC_THRESHOLD = 200_000  # at the default, a third of importing torch goes on looking for cycles
 
 
 def _call(function: Callable[..., Any], *args: Any) -> Any:

@@ -21,6 +21,8 @@ Item = TypeVar("Item")
 TASKS_PER_CORE = 2
 RETRIES = 4  # for work whose worker or node dies
 PULSE_SECONDS = 2  # how often a waiting driver looks whether the cluster has grown
+# At the default, looking for cycles takes a third of importing torch, and rereads every scan's record many times.
+GC_THRESHOLD = 200_000
 STAGES = {
     "ingest": "Reading scans", "sides": "Pairing sides", "embed": "Describing edges", "index": "Indexing",
     "search": "Searching", "assemble": "Assembling", "draw": "Drawing", "verify": "Checking",
