@@ -14,28 +14,25 @@ from typing import TYPE_CHECKING
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.folders import open_folder
 from archive_restore.archive.manifests import manifest_name
-from archive_restore.archive.verdicts import VerdictLog
+from archive_restore.archive.verdict_log import VerdictLog
 from archive_restore.errors import RestoreError, StorageError
 from archive_restore.export.outputs import Exported, Wanted, claim, write_outputs
-from archive_restore.export.result import Result, name
-from archive_restore.models.weights import Models, read_weights, shipped_folder
-from archive_restore.pipeline import ingest as ingesting
-from archive_restore.pipeline import judging, upkeep
+from archive_restore.materials.registry import material_named
+from archive_restore.materials.weights_folders import Models, read_weights
+from archive_restore.monitoring.status import Status, keep_census, status_of
 from archive_restore.pipeline import run as running
-from archive_restore.pipeline.amend import last_amender
-from archive_restore.pipeline.delivery import Delivery, read_file, take_delivery
-from archive_restore.pipeline.ingest import Ingested
-from archive_restore.pipeline.inventory import Inventory
-from archive_restore.pipeline.outcome import last_facts
-from archive_restore.pipeline.recipe import choose_recipe
-from archive_restore.pipeline.rulings import rulings_of
-from archive_restore.pipeline.status import Status, keep_census, status_of
-from archive_restore.pipeline.upkeep import Verified
-from archive_restore.pipeline.visibility import check_lasting, check_paths
+from archive_restore.pipeline import verify as upkeep
+from archive_restore.pipeline.apply_verdicts import last_amender
+from archive_restore.pipeline.verify import Verified
 from archive_restore.pipeline.watching import settled_deliveries
+from archive_restore.readers.verdict_table import read_verdicts
+from archive_restore.results.inventory import Inventory
+from archive_restore.results.result import Result, name
+from archive_restore.results.run_plan import plan_run
+from archive_restore.results.stored_result import last_metadata
+from archive_restore.runtime.preflight import check_lasting, check_paths
 from archive_restore.runtime.progress import Progress
 from archive_restore.runtime.workers import Workers
-from archive_restore.scans.verdict_table import read_verdicts
 from archive_restore.settings import (
     Format,
     Material,
@@ -46,6 +43,11 @@ from archive_restore.settings import (
     TrainingSettings,
     Units,
 )
+from archive_restore.stages import ingest as ingesting
+from archive_restore.stages.ingest import Ingested
+from archive_restore.stages.scan_listing import Delivery, read_file, take_delivery
+from archive_restore.verdicts import resolve as judging
+from archive_restore.verdicts.overturning import constraints_of
 
 if TYPE_CHECKING:
     from archive_restore.training.refit import Refitted
@@ -98,7 +100,7 @@ def _delivery(
 
 
 def _run(inventory: Inventory, pool: Workers, settings: Settings | None, models: Models) -> bool:
-    changed = running.run(inventory, pool, choose_recipe(inventory, settings or Settings(), models))
+    changed = running.run(inventory, pool, plan_run(inventory, settings or Settings(), models))
     keep_census(inventory)
     return changed
 
@@ -225,7 +227,7 @@ def verdicts(table: Location, archive: Location, *, who: str = "") -> Judged:
     stored = judging.record(log, names, names.opinions(rows), who)
     with opened.job():
         last_amender(inventory).amend(log)
-        applied = last_facts(opened).get("verdicts", -1) >= len(log.batches)
+        applied = last_metadata(opened).get("verdicts", -1) >= len(log.batches)
         unmet = [(name("f", v.a), name("f", v.b)) for v in Result(inventory, log).unmet()] if applied else []
     return Judged(len(stored), len(rows) - len(stored), applied, unmet)
 
@@ -243,7 +245,7 @@ def metrics(
     archive: Location, *, host: str = "127.0.0.1", port: int = 9470, every_seconds: float = 10
 ) -> AbstractContextManager[str]:
     """Serves the archive's state to Prometheus while the context lasts, and gives the URL."""
-    from archive_restore.pipeline.exporter import serve_metrics
+    from archive_restore.monitoring.prometheus import serve_metrics
 
     return serve_metrics(Archive(archive), host, port, every_seconds)
 
@@ -273,7 +275,7 @@ def gc(archive: Location, *, idle_minutes: float = 60) -> tuple[int, int]:
 
 def simulate(pictures: Sequence[Location], out: Location, settings: SimulationSettings | None = None) -> int:
     """Tears, shreds or breaks pictures into a set with its truth, and returns the number of fragments."""
-    from archive_restore.training.simulation.sets import simulate_set
+    from archive_restore.training.simulated_sets import simulate_set
 
     return simulate_set([Path(p) for p in pictures], Path(out), settings or SimulationSettings())
 
@@ -293,7 +295,9 @@ def train(
     from archive_restore.training.train import train_weights
 
     start = (
-        read_weights(shipped_folder(material) if start_from == "shipped" else Path(start_from)) if start_from else None
+        read_weights(material_named(material).shipped_weights if start_from == "shipped" else Path(start_from))
+        if start_from
+        else None
     )
     paths = [Path(p) for p in pictures]
     train_weights(paths, Path(out), material, settings or TrainingSettings(), start, device, seed, Progress(progress))
@@ -318,7 +322,7 @@ def refit(
             (v.a, v.b): v for v in judging.as_verdicts(names, names.opinions(rows), known, "") if v.verdict != "undo"
         }
         return refit_trees(
-            amender, rulings_of(known.values(), amender.loose.placed), material, Path(out), Progress(progress)
+            amender, constraints_of(known.values(), amender.loose.placed), material, Path(out), Progress(progress)
         )
 
 
@@ -326,7 +330,7 @@ def evaluate(
     set_folder: Location, result: Location, *, archive: Location | None = None, plot: Location | None = None
 ) -> dict[str, float]:
     """Scores an export against a set's truth. With its archive, the search is scored too. `plot` is a picture file."""
-    from archive_restore.training.evaluation import evaluate_export
+    from archive_restore.evaluation.evaluate import evaluate_export
 
     return evaluate_export(
         Path(set_folder), Path(result), Archive(archive) if archive else None, Path(plot) if plot else None

@@ -6,14 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from archive_restore.matching.cascade import load_cascade
-from archive_restore.models.describing import new_encoder
+from archive_restore.materials.registry import material_named
+from archive_restore.materials.scorers import load_cascade
+from archive_restore.materials.strips.practice_heaps import draw_strip_heap
+from archive_restore.materials.torn.practice_heaps import draw_heap, restore_heap
+from archive_restore.materials.weights_folders import Models
 from archive_restore.models.segmenter import load_segmenter
-from archive_restore.models.weights import ENCODER, Models
-from archive_restore.scans.plates import find_pieces
+from archive_restore.models.weights import ENCODER
+from archive_restore.segmentation.plates import find_pieces
 from archive_restore.settings import MATERIALS
-from archive_restore.training.heaps import draw_heap, restore_heap
-from archive_restore.training.strip_heaps import draw_strip_heap
 
 
 def precompile() -> None:
@@ -22,7 +23,7 @@ def precompile() -> None:
     rng, models = np.random.default_rng(0), Models()
     picture = rng.integers(100, 256, (200, 200, 3), np.uint8)
     for weights in (models[material] for material in MATERIALS):
-        encoder = weights.load(new_encoder(weights.material, weights.networks), ENCODER)
+        encoder = weights.load(material_named(weights.material).describer.new_encoder(weights.networks), ENCODER)
         heap = (draw_strip_heap if weights.material == "strips" else draw_heap)(
             rng, [picture], weights.material, encoder
         )

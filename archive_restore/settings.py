@@ -13,7 +13,7 @@ from archive_restore.errors import SettingsError
 
 DamageName = Literal["normal", "hard", "severe", "worn", "varied"]
 Material = Literal["auto", "torn", "strips", "fresco"]
-MaterialName = Literal["torn", "strips", "fresco"]
+MaterialName = str
 MATERIALS: tuple[MaterialName, ...] = ("torn", "strips", "fresco")
 Recommender = Literal["default", "opt-r", "opt-rl", "unc-r", "unc-rl"]
 Format = Literal["tiff", "ora", "iiif", "pdf"]

@@ -10,9 +10,9 @@ from common import SEED, Bench, main
 from timing import report
 
 from archive_restore import api
+from archive_restore.evaluation.evaluate import judged_joins
 from archive_restore.runtime.workers import Workers
 from archive_restore.settings import AssemblySettings, DamageName, SearchSettings, Settings, SimulationSettings
-from archive_restore.training.evaluation import judged_joins
 
 STAGES = ("coarse_precision", "coarse_recall", "fine_precision", "fine_recall", "score_auc", "calibration_error")
 ABLATIONS = {
@@ -47,7 +47,7 @@ def sets(bench: Bench) -> None:
 
 def ablation(bench: Bench) -> None:
     with Workers() as workers:
-        assert workers.ray.cpus
+        assert workers.executor.cpus
         for folder in (_damaged(bench, damage) for damage in ("hard", "severe", "worn")):
             archive = bench.fresh("archive")
             for name, settings in ABLATIONS.items():

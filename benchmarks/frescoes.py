@@ -81,15 +81,17 @@ def real_pair(bench: Bench) -> None:
 def properties(bench: Bench) -> None:
     """On one core, for the joins and candidates of the archive that `real_pair` leaves."""
     from archive_restore.archive.archive import Archive
-    from archive_restore.assembly.solving import new_assembler
-    from archive_restore.matching.properties import match_properties
-    from archive_restore.pipeline.amend import last_amender
-    from archive_restore.pipeline.inventory import Inventory
-    from archive_restore.pipeline.prospect import loose_unit
+    from archive_restore.materials.fresco.funkhouser_features import match_properties
+    from archive_restore.materials.registry import material_named
+    from archive_restore.pipeline.apply_verdicts import last_amender
+    from archive_restore.pipeline.suggestions import loose_unit
+    from archive_restore.results.inventory import Inventory
 
     amender = last_amender(Inventory(Archive(bench.work / "archive")))
     unit, candidates = loose_unit(amender, everyone := np.arange(len(amender.inventory.ids)), everyone)
-    assembler = new_assembler(unit.pile, unit.layout, unit.judge, unit.brief.settings)
+    assembler = material_named(unit.batch.material).matcher.new_assembler(
+        unit.batch, unit.layout, unit.scorer, unit.context.settings
+    )
     assembler.consider(candidates)
     began = time.perf_counter()
     count = len(match_properties(assembler.profiles, assembler.seams.seeds))

@@ -18,10 +18,10 @@ from common import SEED, Bench, main
 from timing import Cost, measure, report
 
 from archive_restore import api
+from archive_restore.evaluation import scoring
 from archive_restore.settings import SimulationSettings
-from archive_restore.training import scoring
-from archive_restore.training.originals import read_originals
-from archive_restore.training.simulation.pictures import draw_picture
+from archive_restore.simulation.originals import read_originals
+from archive_restore.simulation.variations import draw_picture
 
 SOURCES_PER_PART, FRAGMENTS_PER_PART = 34, 1000  # a source makes 30 pieces on average
 PARTS_PER_BOX = 100

@@ -18,9 +18,9 @@ from PIL import Image
 from timing import measure, report
 
 from archive_restore import api
-from archive_restore.scans.decode import decode
+from archive_restore.readers.decode import decode
 from archive_restore.settings import SimulationSettings
-from archive_restore.training.simulation.plates import BACKINGS, lay_out
+from archive_restore.simulation.plate_layout import BACKINGS, lay_out
 
 LARGE_PLATES = 200
 

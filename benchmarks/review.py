@@ -15,11 +15,11 @@ from matplotlib.figure import Figure
 from timing import COMMAND, report
 
 from archive_restore.archive.archive import Archive
+from archive_restore.evaluation import scoring
 from archive_restore.geometry.poses import compose
-from archive_restore.pipeline.judging import Opinion
-from archive_restore.review.desk import Desk
+from archive_restore.review.review_session import ReviewSession
 from archive_restore.settings import Recommender, SimulationSettings
-from archive_restore.training import scoring
+from archive_restore.verdicts.resolve import GivenVerdict
 
 WORKLOADS = (0.025, 0.05, 0.1, 0.175, 0.25)  # shares of the joins; the questions are ranked afresh at each
 
@@ -28,15 +28,15 @@ class Reviewer:
     """Knows the truth. It passes over true neighbours that are shown in a wrong pose, which counts as an answer."""
 
     def __init__(self, bench: Bench, folder: Path, archive: Path) -> None:
-        self.truth, self.desk, self.asked = scoring.read_truth(folder), Desk(Archive(archive)), [-1]
-        placements, result = scoring.read_placements(bench.work / "out/placements.csv"), self.desk.view.result
+        self.truth, self.session, self.asked = scoring.read_truth(folder), ReviewSession(Archive(archive)), [-1]
+        placements, result = scoring.read_placements(bench.work / "out/placements.csv"), self.session.view.result
         rows = scoring.identify(self.truth, placements)
         for name in self.truth.fragments.keys() - rows.keys() - self.truth.unscored:  # one of S-CDIP's centroids is off
             (rows[name],) = (
                 p for p in placements if p.file == self.truth.fragments[name].file and p not in rows.values()
             )
             self.truth.fragments[name] = replace(self.truth.fragments[name], centre=rows[name].centre)
-        self.rows = {self.desk.view.member(row.fragment): replace(row, fragment=name) for name, row in rows.items()}
+        self.rows = {self.session.view.member(row.fragment): replace(row, fragment=name) for name, row in rows.items()}
         self.origins = result.inventory.stored["origin"][result.inventory.live][result.numbers]
         self.joins = scoring.spanning_joins(self.truth.pairs)
 
@@ -49,27 +49,27 @@ class Reviewer:
 
     def mistakes(self) -> int:
         """The joins that are wrong, and those that are still needed to make every source whole."""
-        placed = self.desk.view.result.placed
-        poses = zip(placed["assembly"], placed["turn"] * placed["scale"], placed["shift"], strict=True)
+        placed = self.session.view.result.placed
+        poses = zip(placed["assembly"], placed["rotation"] * placed["scale"], placed["translation"], strict=True)
         rows = self._placed(dict(enumerate(poses)))
         right = scoring.spanning_joins(scoring.right_pairs(self.truth, rows, self.truth.pairs))
         return len(rows) - len({row.assembly for row in rows.values()}) + self.joins - 2 * right
 
     def answer(self, recommender: str, count: int) -> None:
-        result, opinions = self.desk.view.result, []
+        result, opinions = self.session.view.result, []
         rows = result.questions("opt-r" if recommender == "random" else recommender)
         rows = np.random.default_rng(SEED).permutation(rows) if recommender == "random" else rows
         keys = result.pieces(*result.joins[1:])
         rows = rows[~np.isin(keys[rows], self.asked)][:count]
         self.asked += keys[rows].tolist()
         for join, a, b in zip(*(part[rows] for part in result.joins), strict=True):
-            pose = complex(join["turn"]), complex(join["shift"])
+            pose = complex(join["rotation"]), complex(join["translation"])
             pair = tuple(placed := self._placed({a: (0, 1, 0), b: (0, *pose)}))
             by_eye = replace(self.truth, tolerance_px=3 * self.truth.tolerance_px)
             right = len(pair) == 2 and scoring.right_pairs(by_eye, placed, [pair])
             if right or self.truth.pairs.isdisjoint({pair, pair[::-1]}):
-                opinions.append(Opinion(int(join["a"]), int(join["b"]), "right" if right else "wrong", pose=pose))
-        self.desk.judge(opinions, "simulated")
+                opinions.append(GivenVerdict(int(join["a"]), int(join["b"]), "right" if right else "wrong", pose=pose))
+        self.session.judge(opinions, "simulated")
 
 
 def _curves(bench: Bench, folder: Path) -> None:

@@ -15,10 +15,10 @@ from timing import Cost, measure, report, report_paper
 
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.folders import open_folder
-from archive_restore.pipeline.inventory import Inventory
-from archive_restore.pipeline.recipe import choose_recipe, last_choices
-from archive_restore.search.index import nearest_lists, search_shard
-from archive_restore.search.stretches import pick_queries
+from archive_restore.results.inventory import Inventory
+from archive_restore.results.run_plan import last_choices, plan_run
+from archive_restore.retrieval.inverted_index import nearest_lists, search_shard
+from archive_restore.retrieval.stretches import pick_queries
 from archive_restore.settings import SearchSettings, SimulationSettings
 
 
@@ -33,14 +33,14 @@ def _search_recall(bench: Bench) -> None:
     """Of the archive's saved index against exact search, for the queries of 100 fragments."""
     archive, settings = Archive(bench.work / "archive"), SearchSettings()
     inventory, store = Inventory(archive), archive.segments
-    level = max(choose_recipe(inventory, *last_choices(archive)).levels, key=lambda level: level.scale.number)
-    router = max(archive.under("router").items(), key=lambda item: item[1].facts["stretches"])[0]
+    level = max(plan_run(inventory, *last_choices(archive)).levels, key=lambda level: level.scale.number)
+    router = max(archive.under("router").items(), key=lambda item: item[1].metadata["stretches"])[0]
     stretches = np.concatenate(
         store.read([archive.segment(key) for key in archive.under(f"index/{router}")], "stretches")
     )
     askers = np.arange(100)
     queries = pick_queries(
-        inventory.shelf(level.keys).read("nodes", askers), askers, np.full(100, 2**64 - 1, np.uint64), settings
+        inventory.reader(level.keys).read("nodes", askers), askers, np.full(100, 2**64 - 1, np.uint64), settings
     ).codes
     probes = nearest_lists(store.read([archive.segment(router)], "centroids")[0], queries, settings.probes)
     found = search_shard(
@@ -50,7 +50,7 @@ def _search_recall(bench: Bench) -> None:
         queries.astype(np.float32), stretches["code"].astype(np.float32), settings.hits, faiss.METRIC_INNER_PRODUCT
     )
     hit = (exact[:, :, None] == found[:, None]).any(2)
-    shards = archive.entries[router].facts["shards"]
+    shards = archive.entries[router].metadata["shards"]
     report(
         "search", stretches=len(stretches), shards=shards, best_hit_recall=hit[:, 0].mean(), all_hits_recall=hit.mean()
     )

@@ -31,8 +31,8 @@ def metrics(bench: Bench) -> None:
     with servers.prometheus_server(
         "prometheus", bench.fresh("prometheus"), token, {"archive": [], "ray": [port]}, "10s"
     ) as query:
-        turns = [(), ("--metrics-port", port)] * 3
-        seconds = [bench.restore(scans, bench.fresh("archive"), *options).seconds for options in turns]
+        rotations = [(), ("--metrics-port", port)] * 3
+        seconds = [bench.restore(scans, bench.fresh("archive"), *options).seconds for options in rotations]
         plain, scraped = median(seconds[::2]), median(seconds[1::2])
         assert query("max_over_time(archive_restore_stage_items_done_total[5m])")
     with Workers() as workers:

@@ -9,7 +9,7 @@ import numpy as np
 from common import SEED, Bench, main
 from timing import measure, report
 
-from archive_restore.scans.decode import decode
+from archive_restore.readers.decode import decode
 from archive_restore.settings import SimulationSettings
 
 FIGURES = ("fragments", "paper_accuracy", "precision", "recall", "ari", "calibration_error")

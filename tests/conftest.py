@@ -26,7 +26,7 @@ def shared_ray():
     from archive_restore.runtime.workers import Workers
 
     with Workers(2) as workers:
-        assert workers.ray.cpus == 2
+        assert workers.executor.cpus == 2
         yield workers
 
 

@@ -13,7 +13,7 @@ import pytest
 import skimage.data
 
 from archive_restore import api
-from archive_restore.scans.decode import decode
+from archive_restore.readers.decode import decode
 
 PHOTOS = [
     Path(skimage.data.data_dir, name)

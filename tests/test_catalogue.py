@@ -4,8 +4,8 @@ import openpyxl
 import pytest
 
 from archive_restore.errors import CatalogueError
-from archive_restore.pipeline.delivery import take_delivery
-from archive_restore.scans.catalogue import Details, read_catalogue
+from archive_restore.readers.catalogue import Details, read_catalogue
+from archive_restore.stages.scan_listing import take_delivery
 
 FILES = ["box 1/Plate_A.tif", "box 1/plate_b.tif", "box 2/plate_b.tif"]
 CLEAN = (

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.sparse import coo_array
 
 from archive_restore.clustering.propagation import best_labels, bounded_clusters, one_part, propagate, relabelled
-from archive_restore.pipeline import graph
+from archive_restore.stages import partitioned_graph as graph
 
 seeds = st.integers(0, 10_000)
 
@@ -75,6 +75,6 @@ def test_planar_sources_come_out_whole_where_one_pass_shatters_them():
 def test_ray_workers_give_what_one_process_gives(shared_ray, monkeypatch):
     monkeypatch.setattr(graph, "NODES_PER_PART", 100)
     edges, sizes = matrix(weighted_grid(1)), np.ones(324, int)
-    parted = graph.PartedGraph(shared_ray.ray, [shared_ray.ray.share(edges)], 324)
+    parted = graph.PartedGraph(shared_ray.executor, [shared_ray.executor.share(edges)], 324)
     assert len(parted.parts) == 4
     assert np.array_equal(bounded_clusters(parted, sizes, 40), bounded_clusters(LocalGraph([edges]), sizes, 40))

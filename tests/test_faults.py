@@ -18,8 +18,9 @@ from support import COMMAND, command, isolated
 from archive_restore import api
 from archive_restore.archive.archive import Archive
 from archive_restore.errors import ArchiveError, StorageError
-from archive_restore.pipeline import ingest, reading
 from archive_restore.settings import Settings
+from archive_restore.stages import ingest
+from archive_restore.stages import read_scans as reading
 
 
 def same_placements(out, restored):

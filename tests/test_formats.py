@@ -12,8 +12,8 @@ from PIL import Image
 from support import PHOTOS, pixels
 
 from archive_restore.errors import ScanError
-from archive_restore.scans.decode import decode
-from archive_restore.scans.listing import find_masks, is_clutter, side_of
+from archive_restore.readers.decode import decode
+from archive_restore.readers.file_names import find_masks, is_clutter, side_of
 
 RGB = np.ascontiguousarray(pixels(PHOTOS[1])[100:228, 200:392])
 

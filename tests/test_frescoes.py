@@ -8,9 +8,10 @@ from support import PHOTOS, command, restore, table, truth_of
 
 from archive_restore import api
 from archive_restore.errors import ScanError, VerdictError
-from archive_restore.models.weights import TREES, Models
-from archive_restore.scans.slabs import PX_PER_MM, find_slab
-from archive_restore.scans.solids import load_solid, mm_per_unit, surface_points
+from archive_restore.materials.weights_folders import Models
+from archive_restore.models.weights import TREES
+from archive_restore.readers.meshes import load_solid, mm_per_unit, surface_points
+from archive_restore.segmentation.slabs import PX_PER_MM, find_slab
 from archive_restore.settings import SimulationSettings
 
 LIE = trimesh.transformations.euler_matrix(0.4, 2.1, -1) @ trimesh.transformations.translation_matrix([5, -70, 9])
@@ -124,7 +125,7 @@ def known_joins(walls, path, verdict=lambda number: "right"):
 
 
 def test_a_refit_from_known_joins_is_a_weights_folder_for_any_archive(walls, tmp_path, monkeypatch):
-    from archive_restore.matching.cascade import load_trees
+    from archive_restore.materials.scorers import load_trees
 
     timid = shutil.copytree(Models()["fresco"].folder, tmp_path / "timid")  # sure of nothing, as on a strange find
     booster = load_trees(Models()["fresco"]).booster

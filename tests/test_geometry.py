@@ -9,7 +9,7 @@ from archive_restore.geometry.poses import compose, from_matrix, invert, to_matr
 from archive_restore.geometry.raster import cover_polygon, fill_polygon
 from archive_restore.geometry.ribbon import trace_ribbon
 from archive_restore.geometry.sectors import free_masks, is_free, number_nodes
-from archive_restore.training.simulation.tears import TearStyle, tear
+from archive_restore.simulation.tears import TearStyle, tear
 
 points = st.complex_numbers(max_magnitude=1000)
 poses = st.tuples(st.floats(-4, 4).map(lambda angle: np.exp(1j * angle)), points)
@@ -22,8 +22,8 @@ def circle(centre, radius):
 
 @given(poses, poses, points)
 def test_poses_compose_invert_and_agree_with_their_matrices(outer, inner, z):
-    turn, shift = compose(outer, inner)
-    assert turn * z + shift == pytest.approx(outer[0] * (inner[0] * z + inner[1]) + outer[1], abs=1e-8)
+    rotation, translation = compose(outer, inner)
+    assert rotation * z + translation == pytest.approx(outer[0] * (inner[0] * z + inner[1]) + outer[1], abs=1e-8)
     assert compose(invert(outer), outer) == pytest.approx((1, 0), abs=1e-8)
     assert complex(*to_matrix(outer) @ [z.real, z.imag, 1]) == pytest.approx(outer[0] * z + outer[1], abs=1e-8)
     assert from_matrix(to_matrix(outer)) == outer
@@ -70,8 +70,8 @@ def test_resampling_spaces_points_evenly(radius):
 def test_a_free_node_is_always_in_a_free_sector(counts, seed):
     counts = np.array(counts)
     free = np.random.default_rng(seed).random(counts.sum()) < 0.1
-    owners, _, sectors = number_nodes(counts)
-    marked = is_free(free_masks(free, counts)[owners], sectors)
+    assembly_of, _, sectors = number_nodes(counts)
+    marked = is_free(free_masks(free, counts)[assembly_of], sectors)
     assert marked[free].all()
     assert marked.sum() <= 5 * free.sum()
 

@@ -8,10 +8,11 @@ from support import PHOTOS, assemblies, f1, files_by_source, pixels, restore, sa
 from archive_restore import api
 from archive_restore.archive.archive import Archive
 from archive_restore.errors import RestoreError
-from archive_restore.models.weights import TREES, shipped_folder
-from archive_restore.pipeline import ingest
-from archive_restore.pipeline.inventory import Inventory
+from archive_restore.materials.registry import material_named
+from archive_restore.models.weights import TREES
+from archive_restore.results.inventory import Inventory
 from archive_restore.settings import AssemblySettings, Settings, SimulationSettings
+from archive_restore.stages import ingest
 
 pytestmark = pytest.mark.usefixtures("shared_ray")
 
@@ -112,7 +113,7 @@ def test_new_settings_and_weights_recompute_only_what_depends_on_them(restored, 
     before, settings = Archive(own_archive).entries, Settings(assembly=AssemblySettings(hypotheses=2))
     assert api.run(own_archive, settings=settings)
     assert kept() == {"scans", "nodes", "router", "index", "candidates"}
-    weights = shutil.copytree(shipped_folder("torn"), tmp_path / "weights")
+    weights = shutil.copytree(material_named("torn").shipped_weights, tmp_path / "weights")
     (weights / TREES).write_text((weights / TREES).read_text() + "\n")
     assert api.run(own_archive, settings=settings, weights=weights)
     assert kept() == {"scans", "nodes", "router", "index", "candidates"}

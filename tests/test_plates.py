@@ -5,14 +5,14 @@ from support import PHOTOS, pixels
 
 from archive_restore.errors import ScanError
 from archive_restore.geometry.raster import fill_polygon
+from archive_restore.materials.weights_folders import Models
 from archive_restore.models.segmenter import load_segmenter
-from archive_restore.models.weights import Models
-from archive_restore.scans.cutouts import cut_out, find_cutouts, measure
-from archive_restore.training.simulation.conditions import Condition
-from archive_restore.training.simulation.damage import Damage, through_jpeg
-from archive_restore.training.simulation.pieces import tear_picture
-from archive_restore.training.simulation.plates import BACKINGS, lay_out
-from archive_restore.training.simulation.tears import TearStyle
+from archive_restore.segmentation.cutouts import cut_out, find_cutouts, measure
+from archive_restore.simulation.conditions import Condition
+from archive_restore.simulation.damage import Damage, through_jpeg
+from archive_restore.simulation.pieces import tear_picture
+from archive_restore.simulation.plate_layout import BACKINGS, lay_out
+from archive_restore.simulation.tears import TearStyle
 
 
 def find(picture, mask=None):

@@ -6,12 +6,12 @@ import pytest
 from archive_restore.geometry.curves import inward_normals, resampled
 from archive_restore.geometry.relief import ROWS_MM
 from archive_restore.geometry.ribbon import Ribbon
-from archive_restore.matching import features
+from archive_restore.matching import feature_schema as features
 from archive_restore.matching.fitting import SEED
-from archive_restore.matching.profiles import gather_profiles
-from archive_restore.matching.properties import match_properties
-from archive_restore.matching.ribbon_matcher import best_window, propose_by_shape
-from archive_restore.models.slab_nodes import front_colours, pack_detail
+from archive_restore.materials.fresco.details import front_colours, pack_detail
+from archive_restore.materials.fresco.funkhouser_features import match_properties
+from archive_restore.materials.fresco.profiles import gather_profiles
+from archive_restore.materials.fresco.ribbon_matcher import best_window, propose_by_shape
 
 STEP_MM = 0.25
 HALF_PI = np.pi / 2
@@ -54,9 +54,9 @@ def test_there_are_64_and_pictures_lack_just_the_3d_ones():
 
 @pytest.mark.parametrize("gap_mm", [0, 3])
 def test_two_rectangles_side_by_side_with_any_gap_closed(gap_mm):
-    turn = np.exp(0.7j)
+    rotation = np.exp(0.7j)
     check(
-        measure(box(-40, 0), box(0, 20) / turn, pose=(turn, gap_mm)), 0.03,
+        measure(box(-40, 0), box(0, 20) / rotation, pose=(rotation, gap_mm)), 0.03,
         contour_contact_length=60, contour_contact_density=1, contour_contact_rmsd=0, contour_contact_linearity=0,
         contour_length_over_longer_perimeter=60 / 200, contour_length_over_shorter_perimeter=60 / 160,
         contour_length_over_larger_root_area=60 / 2400**0.5, contour_length_over_smaller_root_area=60 / 1200**0.5,

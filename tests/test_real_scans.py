@@ -12,7 +12,7 @@ from support import PHOTOS, f1, files_by_source, pixels, restore, save, table, t
 from archive_restore import api
 from archive_restore.archive.archive import Archive
 from archive_restore.geometry.poses import compose, from_matrix, to_matrix
-from archive_restore.scans.sides import pair_sides
+from archive_restore.matching.mirrored_outlines import pair_sides
 from archive_restore.settings import SimulationSettings
 
 pytestmark = pytest.mark.usefixtures("shared_ray")
@@ -173,6 +173,6 @@ def test_an_outline_that_fits_its_mirror_image_in_several_ways_is_not_paired():
     square = np.concatenate([(np.linspace(-50, 50, 100, endpoint=False) - 50j) * 1j**side for side in range(4)])
     angles = np.linspace(0, 2 * np.pi, 300, endpoint=False)
     odd = (60 + 12 * np.sin(2 * angles) + 9 * np.sin(3 * angles + 1)) * np.exp(1j * angles)
-    ((front, back, (turn, shift)),) = pair_sides([square, odd], [(1j * odd.conj() + 40)[::-1], square], 1.0)
+    ((front, back, (rotation, translation)),) = pair_sides([square, odd], [(1j * odd.conj() + 40)[::-1], square], 1.0)
     assert (front, back) == (1, 0)
-    assert (turn, shift) == pytest.approx((1j, 40), abs=0.05)
+    assert (rotation, translation) == pytest.approx((1j, 40), abs=0.05)

@@ -11,7 +11,7 @@ from support import PHOTOS, assemblies, f1, files_by_source, pixels, restore, sa
 from archive_restore import api
 from archive_restore.errors import RestoreError
 from archive_restore.settings import SearchSettings, Settings, SimulationSettings
-from archive_restore.training.simulation.pictures import shrunk
+from archive_restore.simulation.variations import shrunk
 
 pytestmark = pytest.mark.usefixtures("shared_ray")
 

@@ -1,8 +1,8 @@
 import numpy as np
 
 from archive_restore.models.descriptors import QUANTUM
-from archive_restore.search.index import nearest_lists, search_shard, train_router
-from archive_restore.search.votes import Hits, merge_hits, top_candidates
+from archive_restore.retrieval.inverted_index import nearest_lists, search_shard, train_router
+from archive_restore.retrieval.votes import Hits, merge_hits, top_candidates
 from archive_restore.settings import SearchSettings
 
 

@@ -73,7 +73,7 @@ def test_creating_a_file_has_exactly_one_winner(folder):
 def test_any_rows_of_a_segment_read_back_as_written(folder, lengths, random):
     store, rng = Segments(folder, "job"), np.random.default_rng(0)
     rows, records = [rng.integers(0, 99, (n, 3), np.int16) for n in lengths], np.zeros(len(lengths), PLACEMENT)
-    records["free"], records["turn"] = 7, 1j
+    records["free"], records["rotation"] = 7, 1j
     segment = store.write({"rows": rows, "records": records, "none": records[:0]})
     wanted = random.choices(range(len(rows)), k=5)
     for row, found in zip(wanted, store.read_rows([(segment, row) for row in wanted], "rows"), strict=True):
@@ -111,8 +111,8 @@ def test_writers_at_once_all_land_and_the_first_value_of_a_key_stands(url, monke
     def write(writer):
         with Archive(url, create=True).job() as archive:
             for number in range(6):
-                archive.commit({f"own/{writer}-{number}": Entry(), "shared/key": Entry(facts={"by": writer})})
-            return archive.entries["shared/key"].facts["by"]
+                archive.commit({f"own/{writer}-{number}": Entry(), "shared/key": Entry(metadata={"by": writer})})
+            return archive.entries["shared/key"].metadata["by"]
 
     with ThreadPoolExecutor(3) as pool:
         assert len(set(pool.map(write, range(3)))) == 1

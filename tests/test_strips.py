@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from support import PHOTOS, assemblies, pixels, restore, save, table, truth_of
 
 from archive_restore import api
-from archive_restore.assembly.tour import best_paths
-from archive_restore.geometry.strips import straighten, trace_edges
+from archive_restore.materials.strips.straightening import straighten, trace_edges
+from archive_restore.materials.strips.tour import best_paths
 from archive_restore.settings import Settings, SimulationSettings, TrainingSettings
 
 
@@ -59,9 +59,11 @@ def test_pages_come_out_straight_and_upright_as_pictures_and_one_pdf(shredded):
 
 def test_strips_sideways_tilted_and_at_another_resolution_beside_torn_pieces(shredded, heap, tmp_path):
     def change(number, rgba):
-        turn = 1.5 * np.exp(1j * np.radians((90, -90, 7, 200)[number % 4]))
-        corners = turn * np.array([0, rgba.shape[1], 1j * len(rgba), rgba.shape[1] + 1j * len(rgba)])
-        matrix = np.array([[turn.real, -turn.imag, -corners.real.min()], [turn.imag, turn.real, -corners.imag.min()]])
+        rotation = 1.5 * np.exp(1j * np.radians((90, -90, 7, 200)[number % 4]))
+        corners = rotation * np.array([0, rgba.shape[1], 1j * len(rgba), rgba.shape[1] + 1j * len(rgba)])
+        matrix = np.array(
+            [[rotation.real, -rotation.imag, -corners.real.min()], [rotation.imag, rotation.real, -corners.imag.min()]]
+        )
         size = int(np.ptp(corners.real)) + 1, int(np.ptp(corners.imag)) + 1
         turned = cv2.warpAffine(cv2.cvtColor(rgba, cv2.COLOR_RGBA2mRGBA), matrix, size)
         return cv2.cvtColor(turned, cv2.COLOR_mRGBA2RGBA), cv2.invertAffineTransform(matrix)
@@ -106,7 +108,7 @@ def test_a_curled_strip_is_straightened_with_its_edges_where_they_are(angle, cur
     spine = np.exp(1j * angle) * (300 * along + 1j * curl_px * along**2) + 350 + 350j
     aside = 12j * np.gradient(spine) / np.abs(np.gradient(spine))
     outline, rgba = np.r_[spine + aside, (spine - aside)[::-1]], np.zeros((700, 700, 4), np.uint8)
-    cv2.fillPoly(rgba, [np.rint(16 * np.c_[outline.real, outline.imag]).astype(np.int32)], (255,) * 4, shift=4)
+    cv2.fillPoly(rgba, [np.rint(16 * np.c_[outline.real, outline.imag]).astype(np.int32)], (255,) * 4, translation=4)
     edges = trace_edges(straighten(rgba, 1))
     assert abs(edges.points.shape[1] - np.abs(np.diff(spine)).sum()) < 12
     assert np.abs(edges.reach_px[:, 20:-20] - 12.7).max() < 2
@@ -136,7 +138,8 @@ def test_the_tour_is_the_best_set_of_paths_and_closes_no_ring(random):
 
 @pytest.mark.parametrize("material", ["strips", "fresco"])
 def test_training_goes_on_from_the_shipped_weights_of_each_material(material, tmp_path):
-    from archive_restore.models.weights import ENCODER, Models
+    from archive_restore.materials.weights_folders import Models
+    from archive_restore.models.weights import ENCODER
 
     settings = TrainingSettings(encoder_steps=2, heaps=3, pair_steps=2)
     api.train(PHOTOS[:2], tmp_path, material=material, settings=settings, start_from="shipped", seed=1)

@@ -8,10 +8,12 @@ from support import PHOTOS, pixels, truth_of
 from archive_restore import api
 from archive_restore.errors import RestoreError, SettingsError, WeightsError
 from archive_restore.geometry.ribbon import Ribbon, trace_ribbon
+from archive_restore.materials.weights_folders import Models, read_weights
 from archive_restore.models.encoder import Encoder
-from archive_restore.models.weights import ENCODER, NETWORKS, Models, read_weights
+from archive_restore.models.weights import ENCODER, NETWORKS
 from archive_restore.settings import NetworkSettings, Settings, SimulationSettings, TrainingSettings, read_settings
-from archive_restore.training import descent, train
+from archive_restore.training import train
+from archive_restore.training import training_loop as descent
 
 TINY = TrainingSettings(
     NetworkSettings(16, 1, 2, 32, 2, 32, 1, 2, 4, 4), encoder_steps=70, heaps=3, pair_steps=3, segmenter_steps=3
@@ -22,7 +24,7 @@ def test_an_interrupted_training_ends_with_the_weights_of_an_unbroken_one_and_th
     shared_ray, heap, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(descent, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr("archive_restore.training.heaps.MOST_PICTURES", {"torn": 6})
+    monkeypatch.setattr("archive_restore.materials.torn.practice_heaps.MOST_PICTURES", {"torn": 6})
     api.train(PHOTOS[:2], tmp_path / "unbroken", settings=TINY, device="cpu")
     steps, stops, loss = [], [30], train.ContrastiveLoss.__call__
 

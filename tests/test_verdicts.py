@@ -10,12 +10,12 @@ from archive_restore import api
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.folders import open_folder
 from archive_restore.archive.tables import JOIN
-from archive_restore.archive.verdicts import Verdict, VerdictLog
-from archive_restore.assembly.questions import rank_questions
+from archive_restore.archive.verdict_log import Verdict, VerdictLog
 from archive_restore.errors import CatalogueError, DamageError, VerdictError
 from archive_restore.pipeline import run
-from archive_restore.pipeline.amend import Amender
+from archive_restore.pipeline.apply_verdicts import Amender
 from archive_restore.settings import AssemblySettings, Settings
+from archive_restore.verdicts.questions import rank_questions
 
 
 def give(folder, *rows, **options):
@@ -67,7 +67,8 @@ def test_a_right_verdict_makes_a_join_that_was_not_made_until_it_is_undone(own_h
 
 
 def test_verdicts_outlast_new_scans_new_weights_and_gc(own_result, tmp_path):
-    from archive_restore.models.weights import TREES, Models
+    from archive_restore.materials.weights_folders import Models
+    from archive_restore.models.weights import TREES
 
     give(own_result, (*(pair := first_join(own_result)), "wrong"))
     weights = shutil.copytree(Models()["torn"].folder, tmp_path / "weights")
@@ -190,9 +191,11 @@ def test_each_recommender_puts_its_own_question_first():
     joins["margins"][:5] = [(-1, 5), (4, -3), (9, 9), (9, 9), (9, 9)]
     joins["entropies"][:5] = [(0, 0), (0, 0), (0.9, 0), (0.8, 0.8), (0, 0)]
     a, b = np.array([0, 1, 2, 3, 4, 5, 0]), np.array([1, 2, 3, 4, 5, 6, 7])
-    owners, answers = np.array([0] * 6 + [1, 2]), np.zeros(7, int)
-    firsts = [rank_questions(name, joins, a, b, owners, answers)[0] for name in ("opt-r", "opt-rl", "unc-r", "unc-rl")]
+    assembly_of, answers = np.array([0] * 6 + [1, 2]), np.zeros(7, int)
+    firsts = [
+        rank_questions(name, joins, a, b, assembly_of, answers)[0] for name in ("opt-r", "opt-rl", "unc-r", "unc-rl")
+    ]
     assert firsts == [0, 1, 2, 3]
-    assert rank_questions("default", joins, a, b, owners, answers)[:3].tolist() == [5, 6, 4]
-    owners, answers[4] = np.array([0] * 6 + [1] + [2] * 6), 1  # more hangs on the last; one has been answered
-    assert rank_questions("default", joins, a, b, owners, answers)[:3].tolist() == [6, 5, 1]
+    assert rank_questions("default", joins, a, b, assembly_of, answers)[:3].tolist() == [5, 6, 4]
+    assembly_of, answers[4] = np.array([0] * 6 + [1] + [2] * 6), 1  # more hangs on the last; one has been answered
+    assert rank_questions("default", joins, a, b, assembly_of, answers)[:3].tolist() == [6, 5, 1]

@@ -91,7 +91,7 @@ class Archive:
             if self.segments.job and job not in drop:
                 if job not in self.entries:
                     raise ArchiveError(f"{self.folder.url}: `gc` took this job for dead; run the command again")
-                added[job] = replace(self.entries[job], facts={"seen": time.time()})
+                added[job] = replace(self.entries[job], metadata={"seen": time.time()})
             manifest = Manifest(number, False, added, drop)
             entries = manifest.applied_to(self.entries)
             if number % WHOLE_EVERY == 0 or self.damage:
@@ -107,7 +107,7 @@ class Archive:
     def job(self) -> Iterator[Archive]:
         """While a job is listed, `gc` spares what it writes and all that it may still read."""
         name = uuid.uuid4().hex[:12]
-        self.commit({f"jobs/{name}": Entry(facts={"seen": time.time()})})
+        self.commit({f"jobs/{name}": Entry(metadata={"seen": time.time()})})
         self.segments = Segments(self.folder, name)
         try:
             yield self

@@ -14,7 +14,9 @@ def sweep(archive: Archive, idle_seconds: float) -> tuple[int, int]:
     """Returns the segments and bytes freed. A job silent for `idle_seconds` is struck off, and can commit no more."""
     files = archive.folder.list("segments")  # first: whoever wrote these has its job in the table read next
     archive.refresh()
-    idle = {key: job for key, job in archive.under("jobs").items() if time.time() - job.facts["seen"] >= idle_seconds}
+    idle = {
+        key: job for key, job in archive.under("jobs").items() if time.time() - job.metadata["seen"] >= idle_seconds
+    }
     if idle:
         archive.commit({}, idle, lambda: all(archive.entries.get(key) == job for key, job in idle.items()))
     jobs = archive.under("jobs")

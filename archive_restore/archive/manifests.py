@@ -22,7 +22,7 @@ WHOLE_EVERY = 64  # so often a manifest holds the whole table, so that opening r
 @dataclass(frozen=True)
 class Entry:
     segment: Segment | None = None
-    facts: dict[str, Any] = field(default_factory=dict)
+    metadata: dict[str, Any] = field(default_factory=dict)
     order: int = 0  # the number of the manifest that added it
 
 
@@ -57,7 +57,7 @@ def write_manifest(folder: Folder, manifest: Manifest) -> bool:
         "attempt": uuid.uuid4().hex,
         "time": manifest.time,
         "whole": manifest.whole,
-        "add": {key: {"segment": e.segment, "facts": e.facts, "order": e.order} for key, e in manifest.add.items()},
+        "add": {key: {"segment": e.segment, "facts": e.metadata, "order": e.order} for key, e in manifest.add.items()},
         "drop": sorted(manifest.drop),
     }
     return folder.create(manifest_name(manifest.number), json.dumps(body | {"checksum": checksum_of(body)}).encode())

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from archive_restore.archive.folders import Folder, Span
+from archive_restore.archive.migrations import field_name
 from archive_restore.errors import DamageError
 from archive_restore.meters import observe
 
@@ -68,7 +69,9 @@ def _chunk(name: str, column: dict[str, Any]) -> str:
 
 def _array(data: bytes | memoryview, column: dict[str, Any]) -> np.ndarray:
     descr = column["dtype"]
-    dtype = np.dtype(descr if isinstance(descr, str) else [(n, kind, *map(tuple, shape)) for n, kind, *shape in descr])
+    dtype = np.dtype(
+        descr if isinstance(descr, str) else [(field_name(n), kind, *map(tuple, shape)) for n, kind, *shape in descr]
+    )
     return np.frombuffer(data, dtype).reshape(-1, *column["shape"][1:])
 
 

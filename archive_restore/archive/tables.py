@@ -26,16 +26,16 @@ FRAGMENT = np.dtype(
         ("slab", "?"),  # it comes from a 3D scan
     ]
 )
-TWIN = np.dtype([("recto", "<u8"), ("verso", "<u8"), ("turn", "<c16"), ("shift", "<c16")])
+SIDE_PAIR = np.dtype([("recto", "<u8"), ("verso", "<u8"), ("rotation", "<c16"), ("translation", "<c16")])
 PLACEMENT = np.dtype(
     [
         ("id", "<u8"),
         ("assembly", "<u8"),
         ("cluster", "<u8"),
-        ("twin", "<u8"),  # the id of its other side, or its own
+        ("reverse_side", "<u8"),  # the id of its other side, or its own
         ("scale", "<f8"),  # reference pixels to each of its own
-        ("turn", "<c16"),  # with the shift: its mask's pixels times its scale -> its assembly's reference pixels
-        ("shift", "<c16"),
+        ("rotation", "<c16"),  # with the shift: its mask's pixels times its scale -> its assembly's reference pixels
+        ("translation", "<c16"),
         ("wear_px", "<f8"),
         ("room_px", "<f8"),  # the area that its assembly lacks, if that has all four sides of a sheet; else infinite
         ("free", "<u8", 5),  # at each working scale, one bit for each sector of the outline
@@ -52,8 +52,8 @@ JOIN = np.dtype(
         ("probability", "<f4"),
         ("used", "?"),
         ("locked", "?"),  # made on a verdict
-        ("turn", "<c8"),  # with the shift: b's mask -> a's mask
-        ("shift", "<c8"),
+        ("rotation", "<c8"),  # with the shift: b's mask -> a's mask
+        ("translation", "<c8"),
         ("place", "<c8"),  # a point of the seam, on b's mask
         ("votes", "<f4"),
         ("reasons", "<i2", 3),  # see `reason_code`
@@ -98,6 +98,21 @@ class Scan:
     material: str = ""  # as stated; otherwise each fragment's shape decides
     units: str = ""  # of a 3D scan
     columns: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        """Its id in the outputs, which no move or rename changes. A file that was never read has none."""
+        return f"s{self.content:016x}" if self.content else ""
+
+    @property
+    def folder(self) -> str:
+        """The URL of the folder that it was ingested from."""
+        return self.url.removesuffix(f"/{self.file}")
+
+    @property
+    def box(self) -> str:
+        """That folder's own name, which says nothing of the machine."""
+        return self.folder.rpartition("/")[2]
 
 
 def pack_json(value: object) -> np.ndarray:

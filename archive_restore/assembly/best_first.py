@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from archive_restore.assembly.borders import BORDER_PROBABILITY, between_whole_sheets, may_be_borders
-from archive_restore.assembly.joins import (
+from archive_restore.assembly.found_joins import (
     FOUND,
     LEAST_REPORTED,
     LOOSE_QUOTA,
-    Pile,
+    FragmentBatch,
     contest,
     found_joins,
     worth_reporting,
@@ -20,17 +20,17 @@ from archive_restore.assembly.joins import (
 from archive_restore.assembly.refinement import close_seams, refine_poses
 from archive_restore.geometry.poses import IDENTITY, Pose
 from archive_restore.geometry.ribbon import POINTS_PER_NODE
-from archive_restore.matching.cascade import Evidence, Judge
-from archive_restore.matching.features import COLUMN, PROPERTIES
+from archive_restore.matching.constraints import pair_keys
+from archive_restore.matching.feature_schema import COLUMN, PROPERTIES
 from archive_restore.matching.fitting import SEED, match_pairs
 from archive_restore.matching.groups import Seams, fit_groups, keep_seams, rival_scores, rivalry, seed_pose, weigh_seams
+from archive_restore.matching.join_scorer import Evidence, JoinScorer
 from archive_restore.matching.outlines import Layout, assembly_pose, gather_outlines, pair_pose
-from archive_restore.matching.profiles import gather_profiles
-from archive_restore.matching.properties import match_properties
-from archive_restore.matching.ribbon_matcher import propose_by_shape
-from archive_restore.matching.rulings import pair_keys
-from archive_restore.matching.sides import anchors, mirrored_pose
-from archive_restore.matching.windows import cut_windows
+from archive_restore.matching.reverse_sides import anchors, mirrored_pose
+from archive_restore.matching.seam_windows import cut_windows
+from archive_restore.materials.fresco.funkhouser_features import match_properties
+from archive_restore.materials.fresco.profiles import gather_profiles
+from archive_restore.materials.fresco.ribbon_matcher import propose_by_shape
 from archive_restore.settings import AssemblySettings
 
 SHORTEST_JOIN_NODES = 3
@@ -55,24 +55,26 @@ class _Fit(NamedTuple):
 class OutlineAssembler:
     """Changes `layout` in place, and keeps the joins that it makes and the seams that are still open."""
 
-    def __init__(self, pile: Pile, layout: Layout, judge: Judge, settings: AssemblySettings) -> None:
-        self.pile, self.layout, self.judge, self.settings = pile, layout, judge, settings
-        eroded, self.profiles = pile.material == "fresco", None
-        self.outlines = outlines = gather_outlines(pile.nodes, pile.twins, pile.mirrors, eroded * ERODED_GAP_SPREAD_PX)
+    def __init__(self, batch: FragmentBatch, layout: Layout, scorer: JoinScorer, settings: AssemblySettings) -> None:
+        self.batch, self.layout, self.scorer, self.settings = batch, layout, scorer, settings
+        eroded, self.profiles = batch.material == "fresco", None
+        self.outlines = outlines = gather_outlines(
+            batch.nodes, batch.reverse_sides, batch.mirrors, eroded * ERODED_GAP_SPREAD_PX
+        )
         if eroded:
             contours = np.split(outlines.points, POINTS_PER_NODE * outlines.starts[1:-1])
-            self.profiles = gather_profiles(contours, pile.details, pile.mm_per_px)
+            self.profiles = gather_profiles(contours, batch.details, batch.mm_per_px)
         self.made, self.searched_by_shape = [np.empty(0, FOUND)], False
         self.seams, self.probabilities = self._weigh(np.empty(0, SEED)), np.empty(0)
         self.rivals = np.empty((0, 2))
-        self.two_sided = bool((outlines.twins >= 0).any())
+        self.two_sided = bool((outlines.reverse_sides >= 0).any())
         self._gather_backs()
         self._settle(np.flatnonzero(self._sizes() > 1), refine=False)
 
     def consider(self, candidates: np.ndarray) -> None:
         """A second time, plain fresco pieces that are still alone are also tried by shape."""
-        owners = self.layout.owners
-        apart = candidates[owners[candidates["a"]] != owners[candidates["b"]]]
+        assembly_of = self.layout.assembly_of
+        apart = candidates[assembly_of[candidates["a"]] != assembly_of[candidates["b"]]]
         seeds = self._match(np.stack([apart["a"], apart["b"]], axis=1), votes=apart["votes"])
         if self.profiles and self.settings.ribbon_matcher and self.searched_by_shape:
             by_shape = self._match(*propose_by_shape(self.profiles, np.flatnonzero(self._sizes() == 1)))
@@ -88,17 +90,17 @@ class OutlineAssembler:
             self._settle(changed := np.flatnonzero(self._sizes() > sizes), self.settings.joint_refinement)
             self._update(np.isin(self.seams.seeds["a"], changed) | np.isin(self.seams.seeds["b"], changed))
 
-    def snap(self, a: int, b: int, turn: complex, shift: complex) -> np.ndarray:
-        if np.isnan(turn):
+    def snap(self, a: int, b: int, rotation: complex, translation: complex) -> np.ndarray:
+        if np.isnan(rotation):
             return np.sort(self._match(np.array([[a, b]])), order="score")[-1:]
         outlines, layout, seeds = self.outlines, self.layout, np.zeros(1, SEED)
         own, other = (outlines.points[slice(*POINTS_PER_NODE * outlines.starts[f : f + 2])] for f in (b, a))
-        place = own[np.abs(turn * own[:, None] + shift - other[::4]).min(1).argmin()]
-        start = assembly_pose(layout, a, b, (turn, shift))
+        place = own[np.abs(rotation * own[:, None] + translation - other[::4]).min(1).argmin()]
+        start = assembly_pose(layout, a, b, (rotation, translation))
         fitted, *_, score = fit_groups(outlines, layout, np.array([a]), np.array([b]), start, False)
         pose = pair_pose(layout, a, b, fitted)
-        close = score > 0 and abs((pose[0] - turn) * place + pose[1] - shift) < SNAP_PX
-        seeds[0] = a, b, *(pose if close else (turn, shift)), place, score * close, 0
+        close = score > 0 and abs((pose[0] - rotation) * place + pose[1] - translation) < SNAP_PX
+        seeds[0] = a, b, *(pose if close else (rotation, translation)), place, score * close, 0
         return seeds
 
     def lock(self, seeds: np.ndarray) -> None:
@@ -123,7 +125,7 @@ class OutlineAssembler:
         found = found_joins(
             seeds, self.probabilities[rows], used=used, **contest(seeds["score"], self.rivals[rows, :, None], 2)
         )
-        found["reasons"] = self.judge.reasons(features)
+        found["reasons"] = self.scorer.reasons(features)
         return found
 
     def _match(self, pairs: np.ndarray, nodes: np.ndarray | None = None, votes: np.ndarray | int = 0) -> np.ndarray:
@@ -133,7 +135,7 @@ class OutlineAssembler:
         hypotheses = self.settings.hypotheses * (1 + eroded)
         seeds = match_pairs(self.outlines, self.layout, pairs.astype(np.int64), nodes, hypotheses)
         seeds["votes"] = np.reshape(votes, (-1, 1))
-        every_way = eroded & ((self._sizes()[pairs].max(1, initial=0) > 1) | (self.pile.population < FEW_PIECES))
+        every_way = eroded & ((self._sizes()[pairs].max(1, initial=0) > 1) | (self.batch.population < FEW_PIECES))
         kept = every_way[:, None] | (np.arange(hypotheses) == seeds["score"].argmax(1)[:, None])
         return seeds[kept & (seeds["score"] > 0)]
 
@@ -147,19 +149,19 @@ class OutlineAssembler:
             wear_px[sizes == 1] = np.median(np.r_[wear_px[sizes > 2], [ERODED_WEAR_PX] * 5])
 
     def _assembly_pairs(self, seeds: np.ndarray) -> np.ndarray:
-        return pair_keys(self.layout.owners[seeds["a"]], self.layout.owners[seeds["b"]])
+        return pair_keys(self.layout.assembly_of[seeds["a"]], self.layout.assembly_of[seeds["b"]])
 
     def _weigh(self, seeds: np.ndarray) -> Seams:
-        seeds = seeds[self.layout.owners[seeds["a"]] != self.layout.owners[seeds["b"]]]
+        seeds = seeds[self.layout.assembly_of[seeds["a"]] != self.layout.assembly_of[seeds["b"]]]
         seams = weigh_seams(self.outlines, self.layout, seeds, self.settings.group_matching, self.settings.overlap_veto)
-        if len(self.pile.rulings):
-            ruled_out = self.pile.forbids(*(np.searchsorted(self.outlines.starts, seams.nodes.T, "right") - 1))
+        if len(self.batch.constraints):
+            ruled_out = self.batch.forbids(*(np.searchsorted(self.outlines.starts, seams.nodes.T, "right") - 1))
             nodes = np.bincount(np.arange(len(seams.seeds)).repeat(seams.lengths), ruled_out, len(seams.seeds))
             seams = keep_seams(
-                seams, (nodes < SHORTEST_JOIN_NODES) & ~self.pile.forbids(seams.seeds["a"], seams.seeds["b"])
+                seams, (nodes < SHORTEST_JOIN_NODES) & ~self.batch.forbids(seams.seeds["a"], seams.seeds["b"])
             )
         if self.profiles:
-            seams.features[:, COLUMN["population"]] = self.pile.population
+            seams.features[:, COLUMN["population"]] = self.batch.population
         return seams
 
     def _update(self, stale: np.ndarray, *more_seeds: np.ndarray) -> None:
@@ -180,7 +182,7 @@ class OutlineAssembler:
                 self.seams.features[due, -len(PROPERTIES) :] = match_properties(self.profiles, self.seams.seeds[due])
             if len(rows):
                 look = partial(cut_windows, self.outlines, self.seams)
-                self.probabilities[rows] = self.judge(Evidence(self.seams.seeds, self.seams.features, look), rows)
+                self.probabilities[rows] = self.scorer(Evidence(self.seams.seeds, self.seams.features, look), rows)
 
     def _next_joins(self, sure_only: bool) -> np.ndarray:
         """The seams that reach the highest threshold that any does. Those that may be borders come after all others."""
@@ -197,17 +199,17 @@ class OutlineAssembler:
 
     def _merge_all(self, rows: np.ndarray) -> None:
         """Makes these joins, best first."""
-        owners, seeds, sizes = self.layout.owners, self.seams.seeds, self._sizes()
+        assembly_of, seeds, sizes = self.layout.assembly_of, self.seams.seeds, self._sizes()
         rows = rows[np.lexsort((-seeds["score"][rows], -self.probabilities[rows]))]
         for row, found in zip(rows, self._found(rows, used=True)[:, None], strict=True):
             a, b = int(seeds["a"][row]), int(seeds["b"][row])
-            if owners[a] == owners[b] or self._merge(seeds[row], found):
+            if assembly_of[a] == assembly_of[b] or self._merge(seeds[row], found):
                 continue
             if len(self.layout.members(a)) + len(self.layout.members(b)) == sizes[a] + sizes[b]:
                 self.probabilities[row] = 0  # nothing has changed that weighing again would see
 
     def _sizes(self) -> np.ndarray:
-        return np.bincount(self.layout.owners)[self.layout.owners]
+        return np.bincount(self.layout.assembly_of)[self.layout.assembly_of]
 
     def _fit(self, a: int, b: int, pose: Pose, refit: bool) -> _Fit:
         fixed, moving = self.layout.members(a), self.layout.members(b)
@@ -225,11 +227,11 @@ class OutlineAssembler:
             return False
         a, b = anchors(outlines, layout)[ends] if self.two_sided else (-1, -1)
         if min(a, b) >= 0:
-            if layout.owners[outlines.twins[a]] == layout.owners[b]:
+            if layout.assembly_of[outlines.reverse_sides[a]] == layout.assembly_of[b]:
                 return False
             # The backs follow the fronts exactly: where a side is missing, they may touch too little to be fitted.
             pose = mirrored_pose(outlines, layout, a, b, fits[0].pose)
-            fits.append(self._fit(outlines.twins[a], outlines.twins[b], pose, refit=False))
+            fits.append(self._fit(outlines.reverse_sides[a], outlines.reverse_sides[b], pose, refit=False))
             if fits[1].score == -np.inf:
                 return False
         touching = {(ends[0], ends[1]): seed["place"]}
@@ -238,7 +240,7 @@ class OutlineAssembler:
                 nodes = fit.seam["node"][fit.seam["pair"] == pair]
                 touching[tuple(fit.pairs[pair].tolist())] = outlines.points[POINTS_PER_NODE * nodes[len(nodes) // 2]]
         a, b = np.array(list(touching)).T
-        if len(self.pile.rulings) and self.pile.forbids(a, b).any():
+        if len(self.batch.constraints) and self.batch.forbids(a, b).any():
             return False
         for fit in fits:
             lone = [f for f in (fit.onto, fit.moving[0]) if self.profiles and len(layout.members(f)) == 1]
@@ -248,19 +250,19 @@ class OutlineAssembler:
         found = found.repeat(len(a))
         found["a"], found["b"], found["place"], found["votes"] = a, b, list(touching.values()), found["votes"] / len(a)
         found["locked"][1:] = False
-        found["turn"], found["shift"] = pair_pose(layout, a, b, IDENTITY)
+        found["rotation"], found["translation"] = pair_pose(layout, a, b, IDENTITY)
         self.made.append(found)
         return True
 
     def _gather_backs(self) -> None:
         """Brings together the other sides of each assembly, which can be apart after an ingest or a removal."""
-        owners, twins = self.layout.owners, self.outlines.twins
+        assembly_of, reverse_sides = self.layout.assembly_of, self.outlines.reverse_sides
         first: dict[int, int] = {}
-        for f in np.flatnonzero(twins >= 0).tolist():
-            anchor = first.setdefault(owners[f], f)
-            if len({owners[f], owners[twins[f]], owners[twins[anchor]]}) == 3:
+        for f in np.flatnonzero(reverse_sides >= 0).tolist():
+            anchor = first.setdefault(assembly_of[f], f)
+            if len({assembly_of[f], assembly_of[reverse_sides[f]], assembly_of[reverse_sides[anchor]]}) == 3:
                 self.layout.move(
-                    self.layout.members(twins[f]),
-                    twins[anchor],
+                    self.layout.members(reverse_sides[f]),
+                    reverse_sides[anchor],
                     mirrored_pose(self.outlines, self.layout, anchor, f, IDENTITY),
                 )

@@ -25,7 +25,7 @@ def _neighbours(outlines: Outlines, layout: Layout, members: np.ndarray) -> np.n
     """Every near pair, both ways round, within each assembly. `members` are sorted by assembly."""
     found, first = [0][:0], 0
     for end in range(1, len(members) + 1):
-        if end == len(members) or layout.owners[members[end]] != layout.owners[members[first]]:
+        if end == len(members) or layout.assembly_of[members[end]] != layout.assembly_of[members[first]]:
             for fragment in near_pairs(outlines, layout, members[first:end], members[first:end], IDENTITY).ravel():
                 found.append(fragment)
             first = end
@@ -62,7 +62,7 @@ def _normal_equations(
 
 
 def _touching(outlines: Outlines, layout: Layout, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    pairs = _neighbours(outlines, layout, members[np.argsort(layout.owners[members], kind="stable")])
+    pairs = _neighbours(outlines, layout, members[np.argsort(layout.assembly_of[members], kind="stable")])
     return pairs, find_contacts(outlines, layout, pairs, IDENTITY, 0.0, False)
 
 
@@ -74,14 +74,18 @@ def refine_poses(outlines: Outlines, layout: Layout, members: np.ndarray) -> Non
     unknowns = (UNKNOWNS * np.searchsorted(members, pairs)[..., None] + np.arange(UNKNOWNS)).reshape(-1, 2 * UNKNOWNS)
     rows, columns = np.repeat(unknowns, 2 * UNKNOWNS, axis=1).ravel(), np.tile(unknowns, 2 * UNKNOWNS).ravel()
     for scale_px in (2.5, 1.5, 1.0):
-        centres = layout.turns * outlines.centres + layout.shifts
+        centres = layout.rotations * outlines.centres + layout.translations
         contacts = find_contacts(outlines, layout, pairs, IDENTITY, 0.0, False)
         blocks, sides = _normal_equations(contacts, pairs, centres, layout.wear_px, scale_px, unworn)
         system = coo_array((blocks.ravel(), (rows, columns)), (size, size)).tocsc() + DAMPING * eye_array(size)
-        x, y, turn, wear = spsolve(system, np.bincount(unknowns.ravel(), sides.ravel(), size)).reshape(-1, UNKNOWNS).T
-        turn = np.exp(1j * turn / LEVER_PX)
-        layout.turns[members] *= turn
-        layout.shifts[members] = turn * (layout.shifts - centres)[members] + centres[members] + x + 1j * y
+        x, y, rotation, wear = (
+            spsolve(system, np.bincount(unknowns.ravel(), sides.ravel(), size)).reshape(-1, UNKNOWNS).T
+        )
+        rotation = np.exp(1j * rotation / LEVER_PX)
+        layout.rotations[members] *= rotation
+        layout.translations[members] = (
+            rotation * (layout.translations - centres)[members] + centres[members] + x + 1j * y
+        )
         layout.wear_px[members] += wear
 
 

@@ -15,7 +15,6 @@ from archive_restore.errors import SettingsError
 from archive_restore.settings import (
     BackingName,
     DamageName,
-    MaterialName,
     SimulationSettings,
     TrainingSettings,
     read_settings,
@@ -28,7 +27,7 @@ app = Typer()
 def simulate(
     pictures: Originals,
     out: Annotated[Path, Option(help="A new folder for scans/ and truth.json.")],
-    material: Annotated[MaterialName, Option(help="Tear, shred or break them.")] = "torn",
+    material: Annotated[str, Option(help="Tear, shred or break them.")] = "torn",
     damage: Annotated[DamageName, Option(help="The state of repair.")] = "normal",
     pieces: Annotated[tuple[int, int], Option(min=1, help="The least and most pieces a picture.")] = (20, 40),
     count: Annotated[int | None, Option(min=1, help="Pictures to tear; past those given, variations are made.")] = None,
@@ -54,7 +53,7 @@ def simulate(
 def train(
     out: Annotated[Path, Option(help="The folder for the weights and their checkpoints.")],
     pictures: Annotated[list[Path] | None, Argument(help="Whole pictures or pages: files or folders.")] = None,
-    material: Annotated[MaterialName | None, Option(help="Torn by default; with --archive, its commonest.")] = None,
+    material: Annotated[str | None, Option(help="Torn by default; with --archive, its commonest.")] = None,
     archive: Annotated[str | None, Option(help="Refit the join classifier from this archive's verdicts.")] = None,
     joins: Annotated[str | None, Option(help="With --archive: a table of known joins, with columns a and b.")] = None,
     settings: SettingsFile = None,

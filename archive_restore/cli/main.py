@@ -188,17 +188,17 @@ def remove(
 @app.command()
 def status(archive: ArchiveUrl, as_json: Annotated[bool, Option("--json", help="For programs.")] = False) -> None:
     """Show what an archive holds, what is pending, and its size."""
-    facts = asdict(api.status(archive))
+    metadata = asdict(api.status(archive))
     if as_json:
-        return print(json.dumps(facts))
-    for name, value in facts.items():
+        return print(json.dumps(metadata))
+    for name, value in metadata.items():
         if isinstance(value, dict):
             listed = (f"{n:,} {'to ' * (name == 'pending')}{what.replace('_', ' ')}" for what, n in value.items() if n)
-            facts[name] = ", ".join(listed) or "nothing"
+            metadata[name] = ", ".join(listed) or "nothing"
         elif name.startswith("last_"):
-            facts[name] = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(value)) if value else "not recorded"
-    facts["size"] = f"{facts.pop('bytes') / 1e6:,.1f} MB"
-    return print("\n".join(f"{name.replace('_', ' '):<19}{value}" for name, value in facts.items()))
+            metadata[name] = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(value)) if value else "not recorded"
+    metadata["size"] = f"{metadata.pop('bytes') / 1e6:,.1f} MB"
+    return print("\n".join(f"{name.replace('_', ' '):<19}{value}" for name, value in metadata.items()))
 
 
 @app.command()

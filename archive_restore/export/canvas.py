@@ -14,10 +14,10 @@ import numpy as np
 from PIL import Image
 
 from archive_restore.archive.tables import unpack_mask
-from archive_restore.export.pages import lay_strips
 from archive_restore.geometry.poses import Pose, compose, to_matrix
-from archive_restore.pipeline.inventory import Shelf
-from archive_restore.pipeline.reading import cut_fragments
+from archive_restore.materials.strips.page_layout import lay_strips
+from archive_restore.results.inventory import FragmentReader
+from archive_restore.stages.read_scans import cut_fragments
 
 CACHE_BYTES = 2**30  # of fragments' pixels, shared by every canvas of this process
 MARGIN_PX = 3
@@ -33,14 +33,14 @@ def _shrunk(rgba: np.ndarray, shrink: int) -> np.ndarray:
     return cv2.resize(cv2.cvtColor(padded, cv2.COLOR_RGBA2mRGBA), size, interpolation=cv2.INTER_AREA)
 
 
-def fragment_pixels(shelf: Shelf, numbers: np.ndarray, shrink: int = 1) -> Iterator[tuple[int, np.ndarray]]:
+def fragment_pixels(reader: FragmentReader, numbers: np.ndarray, shrink: int = 1) -> Iterator[tuple[int, np.ndarray]]:
     """Each fragment's place in `numbers`, and its premultiplied pixels, in any order."""
-    keys = [(fragment, shrink) for fragment in shelf.ids[numbers].tolist()]
+    keys = [(fragment, shrink) for fragment in reader.ids[numbers].tolist()]
     with _cache_lock:
         found = [_cache.get(key) for key in keys]
     yield from ((place, rgba) for place, rgba in enumerate(found) if rgba is not None)
     missing = [place for place, rgba in enumerate(found) if rgba is None]
-    for k, rgba in cut_fragments(shelf.store, shelf.locate(numbers[missing])):
+    for k, rgba in cut_fragments(reader.store, reader.locate(numbers[missing])):
         if (rgba := _shrunk(rgba, shrink)).nbytes <= CACHE_BYTES:
             with _cache_lock:
                 _cache[keys[missing[k]]] = rgba
@@ -51,34 +51,42 @@ class Canvas:
     """Fragments in given poses, all moved together if that is needed to bring them onto the canvas."""
 
     def __init__(
-        self, shelf: Shelf, numbers: np.ndarray, turns: np.ndarray, shifts: np.ndarray, strips: bool,
+        self, reader: FragmentReader, numbers: np.ndarray, rotations: np.ndarray, translations: np.ndarray, strips: bool,
         apart: np.ndarray | complex = 0,
     ) -> None:  # fmt: skip
         """`apart` moves each fragment further, after strips have been laid edge to edge."""
-        self.shelf, self.numbers, self.laid = shelf, numbers, list[np.ndarray]()
-        hulls = shelf.read("hulls", numbers)
-        given = np.array([turn * hull.mean() + shift for hull, turn, shift in zip(hulls, turns, shifts, strict=True)])
+        self.reader, self.numbers, self.laid = reader, numbers, list[np.ndarray]()
+        hulls = reader.read("hulls", numbers)
+        given = np.array(
+            [
+                rotation * hull.mean() + translation
+                for hull, rotation, translation in zip(hulls, rotations, translations, strict=True)
+            ]
+        )
         if strips:
-            pixels = dict(fragment_pixels(shelf, numbers))
+            pixels = dict(fragment_pixels(reader, numbers))
             plain = [cv2.cvtColor(pixels[place], cv2.COLOR_mRGBA2RGBA) for place in range(len(numbers))]
-            self.laid, poses = lay_strips(plain, list(zip(turns, shifts, strict=True)))
+            self.laid, poses = lay_strips(plain, list(zip(rotations, translations, strict=True)))
             hulls = [np.array([0, rgba.shape[1], 1j * len(rgba), complex(*rgba.shape[1::-1])]) for rgba in self.laid]
-            turns, shifts = np.array(poses).T
-        posed = [turn * hull + shift for hull, turn, shift in zip(hulls, turns, shifts + apart, strict=True)]
+            rotations, translations = np.array(poses).T
+        posed = [
+            rotation * hull + translation
+            for hull, rotation, translation in zip(hulls, rotations, translations + apart, strict=True)
+        ]
         boxes = np.array([(z.real.min(), z.imag.min(), z.real.max(), z.imag.max()) for z in posed])
         corner = (
             np.minimum(boxes[:, :2].min(0), 0) if boxes[:, :2].min(0).max() < 4 * MARGIN_PX else boxes[:, :2].min(0)
         )
         corner = np.floor(corner)
         self.boxes = np.maximum(boxes - np.tile(corner, 2) + MARGIN_PX * np.array([-1, -1, 1, 1]), 0)
-        self.turns, self.shifts = turns, shifts + apart - complex(*corner)
+        self.rotations, self.translations = rotations, translations + apart - complex(*corner)
         self.offset = np.mean([z.mean() for z in posed]) - complex(*corner) - given.mean()  # from the poses as given
         self.width, self.height = (math.ceil(side) for side in self.boxes[:, 2:].max(0))
 
     def _pixels(self, places: np.ndarray, shrink: int) -> Iterator[tuple[int, np.ndarray]]:
         if self.laid:
             return ((place, _shrunk(self.laid[place], shrink)) for place in places.tolist())
-        return ((places[k], rgba) for k, rgba in fragment_pixels(self.shelf, self.numbers[places], shrink))
+        return ((places[k], rgba) for k, rgba in fragment_pixels(self.reader, self.numbers[places], shrink))
 
     def render(
         self, left: int, top: int, width: int, height: int, shrink: int = 1, only: int | None = None
@@ -91,7 +99,7 @@ class Canvas:
             x0, y0 = np.maximum(np.floor(boxes[place, :2]) - 1, 0).astype(int)
             x1, y1 = np.minimum(np.ceil(boxes[place, 2:]) + 1, (width, height)).astype(int)
             half = (shrink - 1) / 2 * (1 + 1j)
-            pose: Pose = compose((self.turns[place], self.shifts[place] - half), (shrink, half))
+            pose: Pose = compose((self.rotations[place], self.translations[place] - half), (shrink, half))
             matrix = to_matrix((pose[0] / shrink, pose[1] / shrink - complex(left + x0, top + y0)))
             warped, box = cv2.warpAffine(rgba, matrix, (x1 - x0, y1 - y0)), np.s_[y0:y1, x0:x1]
             # Along a seam each side covers its share of a pixel. Where they overlap, the later fragment shows.
@@ -114,15 +122,16 @@ class Canvas:
         masks = (
             (rgba[..., 3] for rgba in self.laid)
             if self.laid
-            else map(unpack_mask, self.shelf.read("masks", self.numbers))
+            else map(unpack_mask, self.reader.read("masks", self.numbers))
         )
         found = []
-        for mask, turn, shift in zip(masks, self.turns, self.shifts, strict=True):
+        for mask, rotation, translation in zip(masks, self.rotations, self.translations, strict=True):
             contour = max(
                 cv2.findContours((mask > 127).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0], key=len
             )
             found.append(
-                turn * (contour[:: len(contour) // (600 if self.laid else 160) + 1, 0] @ np.array([1, 1j])) + shift
+                rotation * (contour[:: len(contour) // (600 if self.laid else 160) + 1, 0] @ np.array([1, 1j]))
+                + translation
             )
         return found
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from archive_restore.archive.folders import Folder
 from archive_restore.export.booklet import write_booklet
-from archive_restore.export.result import Assembly, Result
-from archive_restore.pipeline.inventory import Shelf
-from archive_restore.pipeline.reading import cut_fragments
+from archive_restore.results.inventory import FragmentReader
+from archive_restore.results.result import Assembly, Result
 from archive_restore.runtime.workers import Workers
+from archive_restore.stages.read_scans import cut_fragments
 
 # A task decodes each scan that it needs once, so large scans call for large tasks.
 PIXELS_PER_TASK = (3_000_000, 80_000_000)
@@ -49,16 +49,16 @@ def _present(out: Folder, *kinds: str) -> set[str]:
     return {file.name for kind in kinds for file in out.list(kind) if _OURS.fullmatch(file.name)}
 
 
-def _draw(shelf: Shelf, orders: Sequence[Order]) -> list[list[bytes]]:
+def _draw(reader: FragmentReader, orders: Sequence[Order]) -> list[list[bytes]]:
     """For each order, the contents of its `_files`."""
     from archive_restore.export.canvas import encoded, fitted
-    from archive_restore.export.pages import lay_strips
-    from archive_restore.export.pictures import compose_assembly
+    from archive_restore.export.compositing import compose_assembly
+    from archive_restore.materials.strips.page_layout import lay_strips
 
     numbers, drawn = np.concatenate([order[0] for order in orders]), []
-    pixels = {numbers[place]: rgba for place, rgba in cut_fragments(shelf.store, shelf.locate(numbers))}
-    for members, turns, shifts, strips in orders:
-        fragments, poses = [pixels.pop(number) for number in members], list(zip(turns, shifts, strict=True))
+    pixels = {numbers[place]: rgba for place, rgba in cut_fragments(reader.store, reader.locate(numbers))}
+    for members, rotations, translations, strips in orders:
+        fragments, poses = [pixels.pop(number) for number in members], list(zip(rotations, translations, strict=True))
         if page := strips and len(members) > 1:
             fragments, poses = lay_strips(fragments, poses)
         rgba = fragments[0] if poses == [(1, 0)] else compose_assembly(fragments, poses)
@@ -86,11 +86,11 @@ def update_pictures(result: Result, workers: Workers, out: Folder, draw: bool) -
     drawn = {name for name, own in files.items() if present.issuperset(own)}
     out.delete(stale := sorted(present - {file for name in drawn for file in files[name]}, reverse=True))
     if missing := [assembly for assembly in shown if draw and assembly.name not in drawn]:
-        shelf = workers.ray.share(result.inventory.shelf())
+        reader = workers.executor.share(result.inventory.reader())
 
         def start(batch: list[Assembly]) -> object:
             orders = [(result.numbers[a.members], *result.poses(a), a.material == "strips") for a in batch]
-            return workers.ray.submit(_draw, shelf, orders)
+            return workers.executor.submit(_draw, reader, orders)
 
         for batch, pictures in workers.results("draw", list(_batches(result, missing)), start):
             made = [list(zip(files[a.name], own, strict=True)) for a, own in zip(batch, pictures, strict=True)]

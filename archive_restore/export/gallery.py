@@ -11,7 +11,7 @@ import jinja2
 
 from archive_restore.archive.folders import Folder
 from archive_restore.export.drawing import picture_name, plate_name, thumbnail_name
-from archive_restore.export.result import Assembly, Result
+from archive_restore.results.result import Assembly, Result
 
 CARDS_PER_PAGE = 300
 LISTED_AT_MOST = 200  # files on a card, or rejected on the first page; the tables hold them all
@@ -36,7 +36,7 @@ def write_gallery(result: Result, out: Folder, drawn: set[str], plates: dict[int
         "fragments": len(set(result.names)),
         "joined": sum(len(assembly.members) > 1 for assembly in assemblies),
         "lone": result.lone,
-        "blank": result.facts["blank"],
+        "blank": result.metadata["blank"],
         "plate_count": len(plates),
         "rejected": result.rejected[:LISTED_AT_MOST],
         "rejected_count": len(result.rejected),
@@ -50,7 +50,7 @@ def write_gallery(result: Result, out: Folder, drawn: set[str], plates: dict[int
             "thumbnail": thumbnail_name(result, assembly),
             "weakest": weakest if weakest <= 1 else None,
             "doubtful": weakest < DOUBTFUL_BELOW,
-            "new": assembly.run == result.facts["run"] > 1,
+            "new": assembly.run == result.metadata["run"] > 1,
             "companions": in_cluster[assembly.cluster] - 1,
             "other_side": assembly.other_side and f"{page_of[assembly.other_side]}#{assembly.other_side}",
             "inventory": result.inventory_numbers(listed),

@@ -19,7 +19,7 @@ import pyvips
 from archive_restore.archive.folders import Folder
 from archive_restore.export.canvas import Canvas, encoded
 from archive_restore.export.report import write_report
-from archive_restore.export.result import Assembly, Result, printable
+from archive_restore.results.result import Assembly, Result, printable
 from archive_restore.runtime.progress import Progress
 from archive_restore.settings import Format
 

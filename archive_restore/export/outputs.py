@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from typing import get_args
 
 from archive_restore.archive.folders import Folder
-from archive_restore.archive.verdicts import VerdictLog
+from archive_restore.archive.verdict_log import VerdictLog
 from archive_restore.errors import SettingsError
+from archive_restore.export.csv_tables import write_tables
 from archive_restore.export.drawing import update_pictures, update_plates
 from archive_restore.export.gallery import write_gallery
-from archive_restore.export.result import Result
 from archive_restore.export.solids import write_gltf
-from archive_restore.export.tables import write_tables
-from archive_restore.pipeline.delivery import OUTPUT_MARK
-from archive_restore.pipeline.inventory import Inventory
-from archive_restore.pipeline.visibility import check_lasting
+from archive_restore.results.inventory import Inventory
+from archive_restore.results.result import Result
+from archive_restore.runtime.preflight import check_lasting
 from archive_restore.runtime.workers import Workers
 from archive_restore.settings import Format, Recommender
+from archive_restore.stages.scan_listing import OUTPUT_MARK
 
 
 @dataclass(frozen=True)
@@ -79,14 +79,14 @@ def write_outputs(inventory: Inventory, workers: Workers, out: Folder, wanted: W
         fragments=len(set(result.names)),
         assemblies=len(joined),
         lone=result.lone,
-        joins=result.facts["used"],
-        new=sum(assembly.run == result.facts["run"] for assembly in joined),
+        joins=result.metadata["used"],
+        new=sum(assembly.run == result.metadata["run"] for assembly in joined),
         rejected=len(result.rejected),
         set_aside=sum(notes),
         flagged=len(notes) - sum(notes),
-        unmatchable=result.facts["unmatchable"],
+        unmatchable=result.metadata["unmatchable"],
         waiting=result.waiting,
         gallery=f"{out.url}/index.html",
-        blank=result.facts["blank"],
+        blank=result.metadata["blank"],
         unmet=len(list(result.unmet())),
     )

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from archive_restore.matching.features import FEATURES
+from archive_restore.materials.registry import ALL_MATERIALS
 from archive_restore.models.trees import reason_code
 
-_NAMES = {reason_code(name): name for features in FEATURES.values() for name in features}
+_NAMES = {reason_code(name): name for material in ALL_MATERIALS for name in material.matcher.features}
 _WORDS = {  # the first pattern that a name fits
     "network": "the close look of the pair network",
     "^back_": "the other side of the sheet",

@@ -19,7 +19,7 @@ from reportlab.pdfbase import pdfmetrics, ttfonts
 from reportlab.platypus import Flowable, LongTable, Paragraph, SimpleDocTemplate, Spacer
 
 from archive_restore.export.canvas import Canvas, encoded
-from archive_restore.export.result import Assembly, Result, printable
+from archive_restore.results.result import Assembly, Result, printable
 
 PICTURE_PX, PICTURE_POINTS = 2000, (490, 560)
 LONGEST_CELL = 1500  # characters; a cell cannot run over a page
@@ -99,7 +99,7 @@ def write_report(result: Result, assembly: Assembly, canvas: Canvas, path: Path)
         )
         stated = "made on a verdict" if result.joins[0]["locked"][row] else f"{result.joins[0]['probability'][row]:.4f}"
         joins.append((*sorted((numbers[a], numbers[b])), stated, *ruled))
-    dpi, model = result.dpi(assembly), result.facts["materials"][assembly.material].get("model", "not recorded")
+    dpi, model = result.dpi(assembly), result.metadata["materials"][assembly.material].get("model", "not recorded")
     scale = (
         f"at {dpi:g} dpi, {25.4 * canvas.width / dpi:.0f} x {25.4 * canvas.height / dpi:.0f} mm"
         if dpi
@@ -109,7 +109,7 @@ def write_report(result: Result, assembly: Assembly, canvas: Canvas, path: Path)
         _text(f"Assembly {assembly.name}", 15, heading=True),
         _text(f"{len(numbers)} fragments ({assembly.material}). {canvas.width} x {canvas.height} px {scale}."),
         _text(
-            f"archive-restore {version('archive-restore')}, model {model}, run {result.facts['run']} of the archive."
+            f"archive-restore {version('archive-restore')}, model {model}, run {result.metadata['run']} of the archive."
         ),
         _text(f"Written {datetime.now(UTC):%Y-%m-%d %H:%M} UTC. Every pixel comes from a scan; nothing is filled in."),
         Spacer(0, 8),

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from archive_restore.archive.folders import Folder
-from archive_restore.export.result import Assembly, Result
-from archive_restore.pipeline.reading import read_slabs
-from archive_restore.scans.listing import solid_kind
+from archive_restore.readers.file_names import solid_kind
+from archive_restore.results.result import Assembly, Result
+from archive_restore.stages.read_scans import read_slabs
 
 GLTF = "assemblies.glb"
 MOST_BYTES = 3 * 2**30  # of scans; a GLB file holds under 4 GB
@@ -26,16 +26,19 @@ def posed_solids(result: Result) -> Iterator[tuple[Assembly, int, np.ndarray, fl
     from archive_restore.geometry.poses import to_matrix
 
     inventory = result.inventory
-    stored, shelf = inventory.stored[inventory.live[result.numbers]], inventory.shelf()
+    stored, reader = inventory.stored[inventory.live[result.numbers]], inventory.reader()
     for assembly in (assembly for assembly in result.assemblies if stored["slab"][assembly.members].any()):
-        slabs, (turns, shifts) = (
-            read_slabs(shelf.store, shelf.locate(result.numbers[assembly.members])),
+        slabs, (rotations, translations) = (
+            read_slabs(reader.store, reader.locate(result.numbers[assembly.members])),
             result.poses(assembly),
         )
         for k, slab in slabs.items():
             member, matrix = assembly.members[k], np.eye(4)
-            px_per_mm = abs(turns[k]) * inventory.dpi[inventory.live[result.numbers[member]]] / 25.4
-            pose = turns[k] / abs(turns[k]), (shifts[k] - turns[k] * stored["origin"][member]) / px_per_mm
+            px_per_mm = abs(rotations[k]) * inventory.dpi[inventory.live[result.numbers[member]]] / 25.4
+            pose = (
+                rotations[k] / abs(rotations[k]),
+                (translations[k] - rotations[k] * stored["origin"][member]) / px_per_mm,
+            )
             matrix[:2, [0, 1, 3]] = to_matrix(pose)
             yield assembly, member, matrix @ slab.frame, slab.thickness_mm
 
@@ -52,8 +55,8 @@ def write_gltf(result: Result, out: Folder, draw: bool) -> list[str]:
         return []
     import trimesh
 
-    from archive_restore.scans.decode import decode
-    from archive_restore.scans.solids import load_solid
+    from archive_restore.readers.decode import decode
+    from archive_restore.readers.meshes import load_solid
 
     scene, size, groups = trimesh.Scene(), 0, dict[str, list[np.ndarray]]()
     for assembly, member, matrix, _ in joined:

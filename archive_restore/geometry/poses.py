@@ -20,8 +20,10 @@ def invert(pose: Pose) -> Pose:
 
 
 def to_matrix(pose: Pose) -> np.ndarray:
-    turn, shift = pose
-    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+    rotation, translation = pose
+    return np.array(
+        [[rotation.real, -rotation.imag, translation.real], [rotation.imag, rotation.real, translation.imag]]
+    )
 
 
 def from_matrix(matrix: np.ndarray | list[list[float]]) -> Pose:
@@ -31,6 +33,10 @@ def from_matrix(matrix: np.ndarray | list[list[float]]) -> Pose:
 def flipped(pairs: np.ndarray) -> np.ndarray:
     """A table of posed pairs, the other way round. Its pose takes `b` into `a`, and its `place` lies on `b`."""
     other = pairs.copy()
-    other["a"], other["b"], other["place"] = pairs["b"], pairs["a"], pairs["turn"] * pairs["place"] + pairs["shift"]
-    other["turn"], other["shift"] = invert((pairs["turn"], pairs["shift"]))
+    other["a"], other["b"], other["place"] = (
+        pairs["b"],
+        pairs["a"],
+        pairs["rotation"] * pairs["place"] + pairs["translation"],
+    )
+    other["rotation"], other["translation"] = invert((pairs["rotation"], pairs["translation"]))
     return other

@@ -10,15 +10,15 @@ ALL_FREE = np.uint64(2**SECTORS - 1)
 
 def number_nodes(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For outlines laid end to end: each node's outline, its place along it, and its sector."""
-    owners = np.repeat(np.arange(len(counts)), counts)
-    places = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
-    return owners, places, (places * SECTORS // counts[owners]).astype(np.uint8)
+    assembly_of = np.repeat(np.arange(len(counts)), counts)
+    places = np.arange(len(assembly_of)) - (np.cumsum(counts) - counts)[assembly_of]
+    return assembly_of, places, (places * SECTORS // counts[assembly_of]).astype(np.uint8)
 
 
 def free_masks(free: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    owners, _, sectors = number_nodes(counts)
+    assembly_of, _, sectors = number_nodes(counts)
     flags = np.zeros((len(counts), SECTORS), bool)
-    flags[owners[free], sectors[free]] = True
+    flags[assembly_of[free], sectors[free]] = True
     return np.packbits(flags, axis=1, bitorder="little").view("<u8")[:, 0]
 
 

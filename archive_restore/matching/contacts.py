@@ -53,10 +53,10 @@ def _squared(z: complex) -> float:
 def near_pairs(outlines: Outlines, layout: Layout, fixed: np.ndarray, moving: np.ndarray, pose: Pose) -> np.ndarray:
     """(pairs, 2): the fragments (a, b) that may touch when `pose` takes `moving` into the frame of `fixed`."""
     centres, radii = outlines.centres, outlines.radii
-    places = layout.turns[fixed] * centres[fixed] + layout.shifts[fixed]
+    places = layout.rotations[fixed] * centres[fixed] + layout.translations[fixed]
     found = []
     for b in moving:
-        place = pose[0] * (layout.turns[b] * centres[b] + layout.shifts[b]) + pose[1]
+        place = pose[0] * (layout.rotations[b] * centres[b] + layout.translations[b]) + pose[1]
         for k in range(len(fixed)):
             if fixed[k] != b and _squared(places[k] - place) < (radii[fixed[k]] + radii[b] + SEAM_PX) ** 2:
                 found.append(fixed[k])
@@ -83,8 +83,8 @@ def find_contacts(
     contacts, count = np.empty(room, CONTACT), 0
     for pair in range(len(pairs)):
         a, b = pairs[pair, 0], pairs[pair, 1]
-        frame = (layout.turns[a], layout.shifts[a])
-        turn, shift = compose(invert(frame), compose(pose, (layout.turns[b], layout.shifts[b])))
+        frame = (layout.rotations[a], layout.translations[a])
+        rotation, translation = compose(invert(frame), compose(pose, (layout.rotations[b], layout.translations[b])))
         cell, rows, columns, corner = (
             outlines.grids[a, 0],
             outlines.grids[a, 1],
@@ -96,7 +96,7 @@ def find_contacts(
         for node in range(starts[b], starts[b + 1]):
             if free_only and not free[node]:
                 continue
-            z = turn * points[POINTS_PER_NODE * node] + shift
+            z = rotation * points[POINTS_PER_NODE * node] + translation
             x, y = (z.real - corner.real) / CELL_PX + 0.5, (z.imag - corner.imag) / CELL_PX + 0.5
             if not (0 <= x < columns and 0 <= y < rows):
                 continue
@@ -110,7 +110,7 @@ def find_contacts(
             offset = (z - points[point]) * normals[point].conjugate()  # real: inward; imaginary: backward along a
             if squared > REACH_PX**2 and offset.real < 0.7 * np.sqrt(squared):
                 continue
-            normal = normals[point] - turn * normals[POINTS_PER_NODE * node]
+            normal = normals[point] - rotation * normals[POINTS_PER_NODE * node]
             partner = along(first, int((point - low - offset.imag / 2) / POINTS_PER_NODE + 0.5), first, end)
             contact = contacts[count]
             count += 1

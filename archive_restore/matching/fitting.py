@@ -14,7 +14,15 @@ HALF_DIAGONAL = 3  # a peak is this many nodes of agreement on either side
 LEAST_PEAK = 0.25
 LEAST_SCORE = 0.6
 SEED = np.dtype(
-    [("a", "i8"), ("b", "i8"), ("turn", "c16"), ("shift", "c16"), ("place", "c16"), ("score", "f8"), ("votes", "f8")],
+    [
+        ("a", "i8"),
+        ("b", "i8"),
+        ("rotation", "c16"),
+        ("translation", "c16"),
+        ("place", "c16"),
+        ("score", "f8"),
+        ("votes", "f8"),
+    ],
     align=True,
 )  # a posed pair: b's frame into a's, and the middle of their seam in b's frame
 
@@ -56,8 +64,8 @@ def _step(contacts: np.ndarray, scale_px: float, gap_px: float, gap_spread_px: f
             for j in range(5):
                 system[other, j] -= share * system[i, j]
     x, y, t, gap = [system[i, 4] / system[i, i] for i in range(4)]
-    turn = np.exp(1j * t / 30)
-    return (turn, centre - turn * centre + complex(x, y)), gap, abs(x) + abs(y) + 2 * abs(t)
+    rotation = np.exp(1j * t / 30)
+    return (rotation, centre - rotation * centre + complex(x, y)), gap, abs(x) + abs(y) + 2 * abs(t)
 
 
 @njit(cache=True)
@@ -87,12 +95,12 @@ def _peaks(matrix: np.ndarray, count: int) -> list[tuple[int, int]]:
     for i in range(rows):
         line[:] = 0
         for k in range(-HALF_DIAGONAL, HALF_DIAGONAL + 1):
-            source, turn = matrix[(i + k) % rows], k % columns
-            into, more = line[turn:], source[: columns - turn]
+            source, rotation = matrix[(i + k) % rows], k % columns
+            into, more = line[rotation:], source[: columns - rotation]
             for j in range(len(into)):
                 into[j] += more[j]
-            for j in range(turn):
-                line[j] += source[columns - turn + j]
+            for j in range(rotation):
+                line[j] += source[columns - rotation + j]
         top, place = line[0], 0
         for j in range(columns):
             if line[j] > top:
@@ -118,9 +126,9 @@ def _pose_at(outlines: Outlines, a: int, b: int, i: int, j: int) -> Pose:
         p = outlines.points[POINTS_PER_NODE * along(i, k, starts[a], starts[a + 1])]
         q = outlines.points[POINTS_PER_NODE * along(j, -k, starts[b], starts[b + 1])]
         sum_a, sum_b, product = sum_a + p, sum_b + q, product + p * q.conjugate()
-    turn = product - sum_a * sum_b.conjugate() / (2 * reach + 1) + 1e-9
-    turn /= abs(turn)
-    return turn, (sum_a - turn * sum_b) / (2 * reach + 1)
+    rotation = product - sum_a * sum_b.conjugate() / (2 * reach + 1) + 1e-9
+    rotation /= abs(rotation)
+    return rotation, (sum_a - rotation * sum_b) / (2 * reach + 1)
 
 
 @njit(cache=True)
@@ -143,12 +151,12 @@ def match_pairs(
             matrix = (outlines.descriptors[rows] * outlines.signs) @ outlines.descriptors[columns].T
             peaks = [(rows[i], columns[j]) for i, j in _peaks(matrix, hypotheses)]
         for number, (i, j) in enumerate(peaks):
-            turn, shift = _pose_at(outlines, a, b, i, j)
+            rotation, translation = _pose_at(outlines, a, b, i, j)
             apart = (layout.wear_px[a] + layout.wear_px[b]) * outlines.normals[POINTS_PER_NODE * i]
-            start = assembly_pose(layout, a, b, (turn, shift - apart))
+            start = assembly_pose(layout, a, b, (rotation, translation - apart))
             pose, _, _, score = grow_seam(outlines, layout, candidates[k : k + 1], start)
             if score > LEAST_SCORE:
                 seed = seeds[k, number]
                 seed.a, seed.b, seed.score, seed.place = a, b, score, outlines.points[POINTS_PER_NODE * j]
-                seed.turn, seed.shift = pair_pose(layout, a, b, pose)
+                seed.rotation, seed.translation = pair_pose(layout, a, b, pose)
     return seeds

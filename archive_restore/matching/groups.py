@@ -9,15 +9,15 @@ from numba import njit
 
 from archive_restore.geometry.poses import Pose, flipped, invert
 from archive_restore.matching.contacts import find_contacts, near_pairs
-from archive_restore.matching.evidence import measure_gap, measure_seam, overlap
-from archive_restore.matching.features import COLUMN, FEATURES
+from archive_restore.matching.feature_schema import COLUMN, FRESCO_FEATURES, TORN_FEATURES
 from archive_restore.matching.fitting import LEAST_SCORE, SEED, grow_seam
 from archive_restore.matching.outlines import Layout, Outlines, assembly_pose, pair_pose
-from archive_restore.matching.sides import anchors, mirrored_pose
+from archive_restore.matching.reverse_sides import anchors, mirrored_pose
+from archive_restore.matching.seam_features import measure_gap, measure_seam, overlap
 
 SAME_POSE_PX = 4.0
-SAME_POSE_TURN = 0.06
-_TORN, _FRESCO = len(FEATURES["torn"]), len(FEATURES["fresco"])
+SAME_POSE_ROTATION = 0.06
+_TORN, _FRESCO = len(TORN_FEATURES), len(FRESCO_FEATURES)
 _BOTH_SIDES = ("score", "similarity", "colour_agreement")
 
 
@@ -62,17 +62,18 @@ def _weigh(
     fitted, poses, nodes = seeds.copy(), [(0j, 0j, 0)][:0], [0][:0]
     for k in range(len(seeds)):
         seed = fitted[k]
-        a, b, pose = seed.a, seed.b, assembly_pose(layout, seed.a, seed.b, (seed.turn, seed.shift))
+        a, b, pose = seed.a, seed.b, assembly_pose(layout, seed.a, seed.b, (seed.rotation, seed.translation))
         if k and (
-            layout.owners[a] != layout.owners[seeds[k - 1].a] or layout.owners[b] != layout.owners[seeds[k - 1].b]
+            layout.assembly_of[a] != layout.assembly_of[seeds[k - 1].a]
+            or layout.assembly_of[b] != layout.assembly_of[seeds[k - 1].b]
         ):
             poses.clear()
-        frame_b, repeated = (layout.turns[b], layout.shifts[b]), False
+        frame_b, repeated = (layout.rotations[b], layout.translations[b]), False
         place = frame_b[0] * seed.place + frame_b[1]
         for attempt in range(2):  # the same seam, reached from another pair, shows before refitting or after it
-            for turn, shift, first in poses:
-                miss = abs((turn - pose[0]) * place + shift - pose[1])
-                if not repeated and abs(turn - pose[0]) < SAME_POSE_TURN and miss < SAME_POSE_PX:
+            for rotation, translation, first in poses:
+                miss = abs((rotation - pose[0]) * place + translation - pose[1])
+                if not repeated and abs(rotation - pose[0]) < SAME_POSE_ROTATION and miss < SAME_POSE_PX:
                     repeated, fitted[first].votes = True, fitted[first].votes + seed.votes
             if attempt or repeated:
                 break
@@ -80,7 +81,7 @@ def _weigh(
             pose, gap_px, pairs, contacts, reverse, score = fit_groups(outlines, layout, fixed, moving, pose, veto)
         if not repeated and score >= LEAST_SCORE:
             poses.append((pose[0], pose[1], k))
-            seed.turn, seed.shift = pair_pose(layout, a, b, pose)
+            seed.rotation, seed.translation = pair_pose(layout, a, b, pose)
             seed.score = score
             for column, value in enumerate(measure_seam(outlines, layout, pairs, contacts, reverse)):
                 features[k, column] = value
@@ -96,20 +97,23 @@ def _weigh(
 
 
 def seed_pose(layout: Layout, seed: np.void) -> Pose:
-    return assembly_pose(layout, int(seed["a"]), int(seed["b"]), (seed["turn"], seed["shift"]))
+    return assembly_pose(layout, int(seed["a"]), int(seed["b"]), (seed["rotation"], seed["translation"]))
 
 
 def _weigh_backs(outlines: Outlines, layout: Layout, seams: Seams, veto: bool) -> np.ndarray:
     """Adds what the same seams look like from the other side, and returns which of them that side allows."""
-    owners, allowed, chosen = layout.owners, np.ones(len(seams.seeds), bool), anchors(outlines, layout)
+    assembly_of, allowed, chosen = layout.assembly_of, np.ones(len(seams.seeds), bool), anchors(outlines, layout)
     ends = chosen[np.stack([seams.seeds["a"], seams.seeds["b"]], axis=1)]
     for row in np.flatnonzero((ends >= 0).all(1)):
         a, b = ends[row]
-        if owners[outlines.twins[a]] == owners[b]:  # a piece cannot join its own back
+        if assembly_of[outlines.reverse_sides[a]] == assembly_of[b]:  # a piece cannot join its own back
             allowed[row] = False
             continue
         pose = mirrored_pose(outlines, layout, a, b, seed_pose(layout, seams.seeds[row]))
-        fixed, moving = (np.flatnonzero(owners == owners[twin]) for twin in outlines.twins[ends[row]])
+        fixed, moving = (
+            np.flatnonzero(assembly_of == assembly_of[reverse_side])
+            for reverse_side in outlines.reverse_sides[ends[row]]
+        )
         _, _, pairs, contacts, reverse, score = fit_groups(outlines, layout, fixed, moving, pose, veto)
         allowed[row] = score > -np.inf
         if allowed[row] and contacts["seam"].any():
@@ -122,25 +126,27 @@ def _weigh_backs(outlines: Outlines, layout: Layout, seams: Seams, veto: bool) -
 
 def weigh_seams(outlines: Outlines, layout: Layout, seeds: np.ndarray, whole_groups: bool, veto: bool) -> Seams:
     """The distinct seams that these seeds stand for, less those that overlap or have no support."""
-    owners = layout.owners
-    sizes = np.bincount(owners, minlength=len(owners))
-    rank = sizes * len(owners) + np.arange(len(owners))
-    seeds = np.where(rank[owners[seeds["a"]]] < rank[owners[seeds["b"]]], flipped(seeds), seeds).astype(SEED)
-    seeds = seeds[np.lexsort((-seeds["score"], owners[seeds["b"]], owners[seeds["a"]]))]
+    assembly_of = layout.assembly_of
+    sizes = np.bincount(assembly_of, minlength=len(assembly_of))
+    rank = sizes * len(assembly_of) + np.arange(len(assembly_of))
+    seeds = np.where(rank[assembly_of[seeds["a"]]] < rank[assembly_of[seeds["b"]]], flipped(seeds), seeds).astype(SEED)
+    seeds = seeds[np.lexsort((-seeds["score"], assembly_of[seeds["b"]], assembly_of[seeds["a"]]))]
     ends = np.stack([seeds["a"], seeds["b"]], axis=1)
     if whole_groups:
         exposed = np.flatnonzero(np.logical_or.reduceat(layout.free, outlines.starts[:-1]))
-        members = exposed[np.argsort(owners[exposed], kind="stable")]
-        first, last = (np.searchsorted(owners[members], owners[ends], side) for side in ("left", "right"))
+        members = exposed[np.argsort(assembly_of[exposed], kind="stable")]
+        first, last = (np.searchsorted(assembly_of[members], assembly_of[ends], side) for side in ("left", "right"))
     else:
-        members, first, last = np.arange(len(owners)), ends, ends + 1
+        members, first, last = np.arange(len(assembly_of)), ends, ends + 1
     seams = Seams(*_weigh(outlines, layout, seeds, members, np.stack([first, last], axis=2).reshape(-1, 4), veto))
-    seams.features[:, [COLUMN["larger_size"], COLUMN["smaller_size"]]] = sizes[owners[ends]]
+    seams.features[:, [COLUMN["larger_size"], COLUMN["smaller_size"]]] = sizes[assembly_of[ends]]
     seams = keep_seams(seams, seams.lengths > 0)
     # Votes are margins over the whole archive's runners-up: they speak for the rivals that this cluster does not hold.
     seams.features[:, COLUMN["votes"]] = seams.seeds["votes"]
     seams.features[:, COLUMN["votes_per_node"]] = seams.seeds["votes"] / seams.lengths
-    return keep_seams(seams, _weigh_backs(outlines, layout, seams, veto)) if (outlines.twins >= 0).any() else seams
+    return (
+        keep_seams(seams, _weigh_backs(outlines, layout, seams, veto)) if (outlines.reverse_sides >= 0).any() else seams
+    )
 
 
 @njit(cache=True)

@@ -30,7 +30,7 @@ class Outlines(NamedTuple):
     corners: np.ndarray  # (fragments,): where each grid begins
     grids: np.ndarray  # (fragments, 3): first cell, rows, columns
     cells: np.ndarray  # for each cell, the nearest point of its fragment
-    twins: np.ndarray  # (fragments,): the other side of the same piece, or -1
+    reverse_sides: np.ndarray  # (fragments,): the other side of the same piece, or -1
     mirrors: np.ndarray  # (fragments, 2): the pose that takes the conjugate of a fragment's frame to its twin's
     gap_spread_px: float  # how far a seam's gap may differ from what the wear of its two sides explains
 
@@ -38,20 +38,22 @@ class Outlines(NamedTuple):
 class Layout(NamedTuple):
     """The part that changes as assemblies grow. A pose takes a fragment into its assembly's frame."""
 
-    owners: np.ndarray  # (fragments,): the assembly, named by one of its fragments
-    turns: np.ndarray
-    shifts: np.ndarray
+    assembly_of: np.ndarray  # (fragments,): the assembly, named by one of its fragments
+    rotations: np.ndarray
+    translations: np.ndarray
     wear_px: np.ndarray  # how much the fragment has lost all round
     seam_quality: np.ndarray  # (fragments, 3): nodes in its closed seams, their total similarity and misfit
     free: np.ndarray  # (nodes,): not yet part of a seam
 
     def members(self, fragment: int) -> np.ndarray:
-        return np.flatnonzero(self.owners == self.owners[fragment])
+        return np.flatnonzero(self.assembly_of == self.assembly_of[fragment])
 
     def move(self, moving: np.ndarray, onto: int, pose: Pose) -> None:
         """Adds a whole assembly to that of `onto`. `pose` takes the one's frame into the other's."""
-        self.turns[moving], self.shifts[moving] = compose(pose, (self.turns[moving], self.shifts[moving]))
-        self.owners[moving] = self.owners[onto]
+        self.rotations[moving], self.translations[moving] = compose(
+            pose, (self.rotations[moving], self.translations[moving])
+        )
+        self.assembly_of[moving] = self.assembly_of[onto]
 
     def lay_against(self, a: int, b: int, pose: Pose) -> None:
         """The same, given the pose of fragment `b` in the frame of fragment `a`."""
@@ -61,13 +63,19 @@ class Layout(NamedTuple):
 @register_jitable
 def assembly_pose(layout: Layout, a: int, b: int, pose: Pose) -> Pose:
     """The pose that takes the assembly of `b` into that of `a`, given the one that takes `b` itself into `a`."""
-    return compose((layout.turns[a], layout.shifts[a]), compose(pose, invert((layout.turns[b], layout.shifts[b]))))
+    return compose(
+        (layout.rotations[a], layout.translations[a]),
+        compose(pose, invert((layout.rotations[b], layout.translations[b]))),
+    )
 
 
 @register_jitable
 def pair_pose(layout: Layout, a: int, b: int, pose: Pose) -> Pose:
     """The other way round."""
-    return compose(invert((layout.turns[a], layout.shifts[a])), compose(pose, (layout.turns[b], layout.shifts[b])))
+    return compose(
+        invert((layout.rotations[a], layout.translations[a])),
+        compose(pose, (layout.rotations[b], layout.translations[b])),
+    )
 
 
 @njit(cache=True)
@@ -91,7 +99,7 @@ def _spread(grid: np.ndarray) -> None:
 
 
 def gather_outlines(
-    described: Sequence[np.ndarray], twins: np.ndarray, mirrors: np.ndarray, gap_spread_px: float = 0
+    described: Sequence[np.ndarray], reverse_sides: np.ndarray, mirrors: np.ndarray, gap_spread_px: float = 0
 ) -> Outlines:
     """`described` holds each fragment's packed nodes; none may be empty."""
     starts = np.append(0, np.cumsum([len(nodes) for nodes in described]))
@@ -119,7 +127,7 @@ def gather_outlines(
         corners=low - REACH_PX * (1 + 1j),
         grids=np.stack([np.cumsum(sizes) - sizes, rows, columns], axis=1),
         cells=np.full(sizes.sum(), -1, np.int32),
-        twins=twins,
+        reverse_sides=reverse_sides,
         mirrors=mirrors,
         gap_spread_px=float(gap_spread_px),
     )
@@ -132,6 +140,6 @@ def gather_outlines(
 def loose_layout(node_counts: np.ndarray) -> Layout:
     """Every fragment on its own."""
     count = len(node_counts)
-    turns, shifts = np.ones(count, complex), np.zeros(count, complex)
+    rotations, translations = np.ones(count, complex), np.zeros(count, complex)
     free = np.ones(node_counts.sum(), bool)
-    return Layout(np.arange(count), turns, shifts, np.zeros(count), np.zeros((count, 3)), free)
+    return Layout(np.arange(count), rotations, translations, np.zeros(count), np.zeros((count, 3)), free)

@@ -1,1 +1,1 @@
-"""A module for each stage: read the archive, call the algorithm, commit."""
+"""The order of the stages, the rounds, and what is pending."""

@@ -12,7 +12,7 @@ import psutil
 
 from archive_restore.archive.folders import DiskFolder
 from archive_restore.archive.tables import Scan
-from archive_restore.pipeline.delivery import Delivery
+from archive_restore.stages.scan_listing import Delivery
 
 
 def _being_written() -> set[str]:

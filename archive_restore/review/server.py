@@ -20,15 +20,15 @@ from pydantic import BaseModel, Field, FiniteFloat
 from starlette.background import BackgroundTask
 
 from archive_restore.archive.archive import Archive
-from archive_restore.archive.verdicts import Answer
+from archive_restore.archive.verdict_log import Answer
 from archive_restore.errors import RestoreError, SettingsError, VerdictError
-from archive_restore.pipeline.judging import Opinion
-from archive_restore.pipeline.prospect import partners_of, snapped, warm_up
-from archive_restore.review.desk import Desk
-from archive_restore.review.guard import Guard, is_loopback
-from archive_restore.review.scenes import Kind, Scenes
+from archive_restore.pipeline.suggestions import partners_of, snapped, warm_up
+from archive_restore.review.auth import Guard, is_loopback
+from archive_restore.review.review_session import ReviewSession
+from archive_restore.review.tiles import Kind, Scenes
 from archive_restore.review.view import GoneError, Order
 from archive_restore.settings import Recommender
+from archive_restore.verdicts.resolve import GivenVerdict
 
 REFRESH_SECONDS = 1
 PARTNERS_SHOWN = FOUND_SHOWN = 12
@@ -75,33 +75,33 @@ def _json(value: object, status: int = 200) -> Response:
     return Response(text, status, {"Cache-Control": "no-store"}, "application/json")
 
 
-def _add_looking(app: FastAPI, desk: Desk, scenes: Scenes) -> None:
+def _add_looking(app: FastAPI, session: ReviewSession, scenes: Scenes) -> None:
     @app.get("/api/gallery")
     def gallery(q: str = "", order: Order = "size", page: Annotated[int, Query(ge=0)] = 0) -> Response:
-        return _json(desk.view.gallery(q, order, page))
+        return _json(session.view.gallery(q, order, page))
 
     @app.get("/api/pieces")
     def pieces(q: str) -> Response:
-        view = desk.view
+        view = session.view
         return _json([view.piece(member) for member in view.matching(q)[:FOUND_SHOWN]])
 
     @app.get("/api/assembly/{name}")
     def assembly(name: AssemblyInPath) -> Response:
-        return _json(scenes.assembly(view := desk.view, view.assembly(name)))
+        return _json(scenes.assembly(view := session.view, view.assembly(name)))
 
     @app.get("/api/piece/{face}")
     def piece(face: FaceInPath) -> Response:
-        member = (view := desk.view).member(face)
+        member = (view := session.view).member(face)
         height, width, _ = scenes.piece(view.result, member)[0].shape
         return _json(view.piece(member) | {"width": width, "height": height})
 
     @app.get("/api/plate/{face}")
     def plate(face: FaceInPath) -> Response:
-        return _json(scenes.plate(view := desk.view, view.member(face)))
+        return _json(scenes.plate(view := session.view, view.member(face)))
 
     @app.post("/api/seam")
     def seam(asked: Shown) -> Response:
-        view = desk.view
+        view = session.view
         return _json(scenes.seam(view, view.member(asked.a), view.member(asked.b), asked.numbers(), asked.kind))
 
     @app.get("/tiles/{key}/{level}/{column}/{row}")
@@ -110,55 +110,59 @@ def _add_looking(app: FastAPI, desk: Desk, scenes: Scenes) -> None:
 
     @app.get("/thumbnails/{name}")
     def thumbnail(name: AssemblyInPath) -> Response:
-        return Response(scenes.thumbnail((view := desk.view).result, view.assembly(name)), 200, FOR_GOOD, "image/webp")
+        return Response(
+            scenes.thumbnail((view := session.view).result, view.assembly(name)), 200, FOR_GOOD, "image/webp"
+        )
 
     @app.get("/pieces/{face}")
     def piece_picture(face: FaceInPath) -> Response:
-        return Response(scenes.piece((view := desk.view).result, view.member(face))[1], 200, FOR_GOOD, "image/png")
+        return Response(scenes.piece((view := session.view).result, view.member(face))[1], 200, FOR_GOOD, "image/png")
 
     @app.get("/downloads/{kind}/{name}")
     def download(kind: Literal["tiff", "ora", "pdf"], name: AssemblyInPath) -> Response:
         from archive_restore.export.masters import make_masters
 
-        view, scratch = desk.view, tempfile.TemporaryDirectory()
+        view, scratch = session.view, tempfile.TemporaryDirectory()
         ((_, path),) = make_masters(view.result, view.assembly(name), [kind], FilePath(scratch.name))
         return FileResponse(path, filename=path.name, background=BackgroundTask(scratch.cleanup))
 
 
-def _add_judging(app: FastAPI, desk: Desk, who: str) -> None:
+def _add_judging(app: FastAPI, session: ReviewSession, who: str) -> None:
     @app.post("/api/questions")
     def questions(asked: Asked) -> Response:
-        return _json(desk.view.questions(asked.recommender, asked.skipped))
+        return _json(session.view.questions(asked.recommender, asked.skipped))
 
     @app.get("/api/partners/{face}")
     def partners(face: FaceInPath) -> Response:
-        member = (view := desk.view).member(face)
+        member = (view := session.view).member(face)
         joins, a, b = view.result.joins
         joined = {*b[(a == member) & joins["used"]].tolist(), *a[(b == member) & joins["used"]].tolist()}
-        rows = partners_of(desk.amender, view.result.numbers[member])
+        rows = partners_of(session.amender, view.result.numbers[member])
         others = np.searchsorted(view.result.ids, rows["b"])
         listed = [view.join(row, member, other) for row, other in zip(rows, others, strict=True) if other not in joined]
         return _json(listed[:PARTNERS_SHOWN])
 
     @app.post("/api/snap")
     def snap(asked: Posed) -> Response:
-        view, pose = desk.view, asked.numbers() or [complex("nan")] * 2
+        view, pose = session.view, asked.numbers() or [complex("nan")] * 2
         a, b = view.result.numbers[[view.member(asked.a), view.member(asked.b)]]
-        fit = snapped(desk.amender, a, b, (pose[0], pose[1]))
+        fit = snapped(session.amender, a, b, (pose[0], pose[1]))
         return _json({"pose": fit})
 
     @app.post("/api/verdicts")
     def verdict(given: Judged) -> Response:
-        view, pose = desk.view, given.numbers()
+        view, pose = session.view, given.numbers()
         a, b = (int(view.result.ids[view.member(face)]) for face in (given.a, given.b))
-        opinion = Opinion(a, b, given.verdict, given.who.strip(), (pose[0], pose[1]) if pose else None, "This pair")
-        stored, view = desk.judge([opinion], who), desk.view
+        opinion = GivenVerdict(
+            a, b, given.verdict, given.who.strip(), (pose[0], pose[1]) if pose else None, "This pair"
+        )
+        stored, view = session.judge([opinion], who), session.view
         ends = [view.member(face) for face in (given.a, given.b)]
         met = view.result.verdict(*ends) not in list(view.result.unmet())
         return _json({"stored": len(stored), "met": met, "pieces": [view.piece(end) for end in ends]})
 
 
-def make_app(desk: Desk, token: str, who: str) -> FastAPI:
+def make_app(session: ReviewSession, token: str, who: str) -> FastAPI:
     app = FastAPI(openapi_url=None)  # its own pages would load scripts from elsewhere
     app.add_middleware(Guard, token=token)
 
@@ -167,17 +171,17 @@ def make_app(desk: Desk, token: str, who: str) -> FastAPI:
         statuses: dict[Any, int] = {GoneError: 404, VerdictError: 409}
         return _json({"error": str(error)}, statuses.get(type(error), 503))
 
-    _add_looking(app, desk, Scenes())
-    _add_judging(app, desk, who)
+    _add_looking(app, session, Scenes())
+    _add_judging(app, session, who)
     app.mount("/", StaticFiles(directory=FilePath(__file__).with_name("static"), html=True))
     return app
 
 
-def _keep_fresh(desk: Desk, stop: threading.Event) -> None:
+def _keep_fresh(session: ReviewSession, stop: threading.Event) -> None:
     while not stop.wait(REFRESH_SECONDS):
         try:
-            desk.refresh()
-            warm_up(desk.amender)
+            session.refresh()
+            warm_up(session.amender)
         except RestoreError as error:
             log.warning("%s", error)
 
@@ -188,17 +192,17 @@ def serve_review(archive: Archive, host: str, port: int, token: str, who: str) -
         raise SettingsError(
             f"listening on {host} needs a token of 16 letters and digits or more in ARCHIVE_RESTORE_TOKEN"
         )
-    desk, stop = Desk(archive), threading.Event()
+    session, stop = ReviewSession(archive), threading.Event()
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise RestoreError(f"cannot listen on {host}:{port}: {error.strerror or error}") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     options: dict[str, Any] = {"access_log": False, "log_config": None, "lifespan": "off", "ws": "none"}
-    server = uvicorn.Server(uvicorn.Config(make_app(desk, token, who), timeout_graceful_shutdown=5, **options))
+    server = uvicorn.Server(uvicorn.Config(make_app(session, token, who), timeout_graceful_shutdown=5, **options))
     threads = [
         threading.Thread(target=server.run, args=([listener],)),
-        threading.Thread(target=_keep_fresh, args=(desk, stop)),
+        threading.Thread(target=_keep_fresh, args=(session, stop)),
     ]
     for thread in threads:
         thread.start()

@@ -10,9 +10,9 @@ import numpy as np
 
 from archive_restore.errors import RestoreError
 from archive_restore.export.reasons import in_words, named
-from archive_restore.export.result import Assembly, Result, name
-from archive_restore.pipeline.inventory import find_ids
-from archive_restore.scans.spreadsheets import plain
+from archive_restore.readers.spreadsheets import plain
+from archive_restore.results.inventory import find_ids
+from archive_restore.results.result import Assembly, Result, name
 from archive_restore.settings import Recommender
 
 CARDS_PER_PAGE = 48
@@ -30,7 +30,7 @@ class GoneError(RestoreError):
 class View:
     def __init__(self, result: Result, last: View | None) -> None:
         self.result, placed = result, result.placed
-        self.labels, self.firsts, self.owners, self.sizes = np.unique(
+        self.labels, self.firsts, self.assembly_of, self.sizes = np.unique(
             placed["assembly"], return_index=True, return_inverse=True, return_counts=True
         )
         self._queues = {"default": result.questions("default")}
@@ -62,7 +62,7 @@ class View:
     @cached_property
     def weakest(self) -> np.ndarray:
         weakest = np.full(len(self.labels), np.inf)
-        np.minimum.at(weakest, self.owners, self.result.weakest_joins)
+        np.minimum.at(weakest, self.assembly_of, self.result.weakest_joins)
         return weakest
 
     def gallery(self, query: str, order: Order, page: int) -> Json:
@@ -71,7 +71,7 @@ class View:
         _, clusters, companions = np.unique(first["cluster"], return_inverse=True, return_counts=True)
         shown = ~first["blank"]
         if wanted := query.strip().lower():
-            shown = np.bincount(self.owners[self.matching(query)], minlength=len(first)) > 0
+            shown = np.bincount(self.assembly_of[self.matching(query)], minlength=len(first)) > 0
             for kind, labels in (("a", self.labels), ("c", first["cluster"])):
                 shown |= (
                     np.array([name(kind, label) == wanted for label in labels.tolist()]) if wanted[0] == kind else False
@@ -80,7 +80,7 @@ class View:
         ranked = np.lexsort((-self.sizes, *keys.get(order, (-first["run"].astype(int),))))
         ranked, cards = ranked[shown[ranked]], []
         for k in ranked[page * CARDS_PER_PAGE : (page + 1) * CARDS_PER_PAGE]:
-            members = np.flatnonzero(self.owners == k)
+            members = np.flatnonzero(self.assembly_of == k)
             scans = (result.sightings(member)[0][0] for member in members[:LISTED_ON_A_CARD])
             cards.append(
                 self.heading(result.assembly(members))
@@ -90,14 +90,14 @@ class View:
         return {"cards": cards, "total": len(ranked), "pages": -(-len(ranked) // CARDS_PER_PAGE), **counts}
 
     def heading(self, assembly: Assembly) -> Json:
-        weakest = self.weakest[self.owners[assembly.members[0]]]
+        weakest = self.weakest[self.assembly_of[assembly.members[0]]]
         return {
             "name": assembly.name,
             "cluster": assembly.cluster,
             "material": assembly.material,
             "size": len(assembly.members),
             "weakest": float(weakest) if np.isfinite(weakest) else None,
-            "new": assembly.run == self.result.facts["run"] > 1,
+            "new": assembly.run == self.result.metadata["run"] > 1,
             "version": self.result.version(assembly),
         }
 
@@ -117,9 +117,9 @@ class View:
 
     def join(self, row: np.void, a: int, b: int) -> Json:
         """`row` is of `JOIN`, with its pose from `b` to `a`."""
-        verdict, together = self.result.verdict(a, b), self.owners[a] == self.owners[b]
+        verdict, together = self.result.verdict(a, b), self.assembly_of[a] == self.assembly_of[b]
         words = {in_words(feature): favours for feature, favours in named(row["reasons"].tolist())[::-1]}
-        posed = not np.isnan(row["turn"])
+        posed = not np.isnan(row["rotation"])
         return {
             "a": self.piece(a),
             "b": self.piece(b),
@@ -127,8 +127,8 @@ class View:
             "used": bool(row["used"] and together),
             "reasons": list(words.items())[::-1],
             "verdict": verdict and {"verdict": verdict.verdict, "who": verdict.who, "when": verdict.when},
-            "sizes": self.sizes[self.owners[[a, b]]].tolist(),
-            "pose": [complex(row[part]) for part in ("turn", "shift", "place")] if posed else None,
+            "sizes": self.sizes[self.assembly_of[[a, b]]].tolist(),
+            "pose": [complex(row[part]) for part in ("rotation", "translation", "place")] if posed else None,
         }
 
     def row(self, row: int) -> Json:

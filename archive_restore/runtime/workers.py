@@ -38,7 +38,7 @@ class Workers(ExitStack):
         self.on_start: Callable[[Session], None] = lambda _: None
 
     @cached_property
-    def ray(self) -> Session:
+    def executor(self) -> Session:
         from archive_restore.runtime.session import Session
 
         session = Session(self, self._cpus, self._metrics_port)
@@ -46,7 +46,7 @@ class Workers(ExitStack):
         return session
 
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
-        return self.ray.result(self.ray.submit(function, *args))
+        return self.executor.result(self.executor.submit(function, *args))
 
     def finished(
         self, stage: str, items: Sequence[Item], start: Callable[[Item], Any], number: int = 0, ordered: bool = False
@@ -61,10 +61,10 @@ class Workers(ExitStack):
         label = f"Round {number}: {STAGES[stage].lower()}" if number else STAGES[stage]
         with self.progress.bar(label, left) as advance:
             while left:
-                room = max(TASKS_PER_CORE * self.ray.places + 1 - len(running), 0)
+                room = max(TASKS_PER_CORE * self.executor.places + 1 - len(running), 0)
                 running |= {start(item): (item, time.monotonic()) for item in islice(waiting, room)}
                 observe("stage_items_pending", left, label=stage)
-                if future := self.ray.first_done(list(running)[: 1 if ordered else None], PULSE_SECONDS):
+                if future := self.executor.first_done(list(running)[: 1 if ordered else None], PULSE_SECONDS):
                     (item, began), left = running.pop(future), left - 1
                     observe("stage_items_done", 1, label=stage)
                     observe("stage_items_pending", left, label=stage)
@@ -75,14 +75,14 @@ class Workers(ExitStack):
     def results(
         self, stage: str, items: Sequence[Item], start: Callable[[Item], Any], number: int = 0
     ) -> Iterator[tuple[Item, Any]]:
-        return ((item, self.ray.result(future)) for item, future in self.finished(stage, items, start, number))
+        return ((item, self.executor.result(future)) for item, future in self.finished(stage, items, start, number))
 
     def pooled(self, stage: str, calls: Mapping[Item, Sequence[Any]], *plan: Any) -> Iterator[tuple[Item, Any]]:
         """Like `results`, on a pool of actors. If one dies, a new pool goes on with what is left of the cluster."""
         waiting, failures = dict(calls), 0
         while waiting:
             try:
-                with self.ray.pool(len(waiting), *plan) as pool:
+                with self.executor.pool(len(waiting), *plan) as pool:
                     for item, result in self.results(stage, list(waiting), lambda item: pool.submit(*calls[item])):
                         del waiting[item]
                         failures = 0

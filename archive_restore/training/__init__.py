@@ -1,1 +1,1 @@
-"""Simulation, training and evaluation."""
+"""Learns the weights of a material."""

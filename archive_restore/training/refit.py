@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 
 from archive_restore.archive.folders import open_folder
-from archive_restore.assembly.solving import new_assembler
 from archive_restore.errors import ArchiveError, VerdictError
-from archive_restore.matching.cascade import Evidence, Judge, load_trees
-from archive_restore.matching.rulings import among_rulings, pair_keys
+from archive_restore.matching.constraints import among_constraints, pair_keys
+from archive_restore.matching.join_scorer import Evidence, JoinScorer
+from archive_restore.materials.registry import material_named
+from archive_restore.materials.scorers import load_trees
 from archive_restore.models.weights import TREES
-from archive_restore.pipeline.amend import Amender
-from archive_restore.pipeline.prospect import loose_unit
+from archive_restore.pipeline.apply_verdicts import Amender
+from archive_restore.pipeline.suggestions import loose_unit
 from archive_restore.runtime.progress import Progress
 from archive_restore.settings import MATERIALS, MaterialName
-from archive_restore.training.join_lessons import Lessons, fit_trees, merged
+from archive_restore.training.join_classifier import Lessons, fit_trees, merged
 
 PAIRS_PER_UNIT = 40
 FOLDS, LEAST_PAIRS = 4, 12
@@ -39,29 +40,31 @@ class Refitted:
 
 @dataclass
 class _Witness:
-    judge: Judge
+    scorer: JoinScorer
     seen: list[Evidence] = field(default_factory=list)
 
     def __call__(self, evidence: Evidence, rows: np.ndarray) -> np.ndarray:
         self.seen.append(evidence)
-        return self.judge(evidence, rows)
+        return self.scorer(evidence, rows)
 
     def reasons(self, features: np.ndarray) -> np.ndarray:
-        return self.judge.reasons(features)
+        return self.scorer.reasons(features)
 
 
-def _lessons(amender: Amender, asked: np.ndarray, rulings: np.ndarray) -> Lessons:
+def _lessons(amender: Amender, asked: np.ndarray, constraints: np.ndarray) -> Lessons:
     """The seams of the `asked` pairs. Of a right pair's, the best is right, and any that claims the same edge wrong."""
-    from archive_restore.search.votes import CANDIDATE, distinct_pairs
+    from archive_restore.retrieval.votes import CANDIDATE, distinct_pairs
 
     ends = np.union1d(asked["a"], asked["b"])
     if not (loaded := loose_unit(amender, ends, ends)):
         return {}
-    (unit, found), witness = loaded, _Witness(loaded[0].judge)
-    asked, rulings, assembler = (
+    (unit, found), witness = loaded, _Witness(loaded[0].scorer)
+    asked, constraints, assembler = (
         unit.inward(asked),
-        unit.inward(rulings),
-        new_assembler(unit.pile, unit.layout, witness, unit.brief.settings),
+        unit.inward(constraints),
+        material_named(unit.batch.material).matcher.new_assembler(
+            unit.batch, unit.layout, witness, unit.context.settings
+        ),
     )
     named = np.zeros(len(asked), CANDIDATE)
     named["a"], named["b"] = asked["a"], asked["b"]
@@ -71,17 +74,17 @@ def _lessons(amender: Amender, asked: np.ndarray, rulings: np.ndarray) -> Lesson
     seeds, features, _ = witness.seen[-1]
     pairs, places = (
         np.stack([seeds["a"], seeds["b"]], 1),
-        np.stack([seeds["turn"] * seeds["place"] + seeds["shift"], seeds["place"]], 1),
+        np.stack([seeds["rotation"] * seeds["place"] + seeds["translation"], seeds["place"]], 1),
     )
     edges: Any = getattr(assembler, "pairs", None)  # a strip's seam takes its whole edge
     places = places if edges is None else edges * 2 * SAME_STRETCH_PX
     keys, order = pair_keys(*pairs.T), np.argsort(-features[:, 0], kind="stable")
     best = order[np.unique(keys[order], return_index=True)[1]]
-    right = best[among_rulings(asked[asked["right"]], *pairs[best].T)]
-    groups = np.where(among_rulings(asked[~asked["right"]], *pairs.T), keys, -1)
+    right = best[among_constraints(asked[asked["right"]], *pairs[best].T)]
+    groups = np.where(among_constraints(asked[~asked["right"]], *pairs.T), keys, -1)
     for row in right:
         claims = (pairs[..., None] == pairs[row]) & (np.abs(places[..., None] - places[row]) < SAME_STRETCH_PX)
-        groups[claims.any((1, 2)) & ~among_rulings(rulings[rulings["right"]], *pairs.T)] = keys[row]
+        groups[claims.any((1, 2)) & ~among_constraints(constraints[constraints["right"]], *pairs.T)] = keys[row]
     groups[right] = keys[right]
     kept = np.flatnonzero(groups >= 0)
     folds = np.unique(groups[kept], return_inverse=True)[1] % FOLDS
@@ -93,23 +96,23 @@ def _log_loss(probabilities: np.ndarray, right: np.ndarray) -> float:
 
 
 def refit(
-    amender: Amender, rulings: np.ndarray, material: MaterialName | None, out: Path, progress: Progress
+    amender: Amender, constraints: np.ndarray, material: MaterialName | None, out: Path, progress: Progress
 ) -> Refitted:
     """Writes a whole weights folder, which has the archive's own trees unchanged if more of them do no better."""
     if not amender.ready:
         raise ArchiveError(f"{amender.archive.folder.url} has fragments that are not described yet: use `run` first")
-    kinds = amender.loose.placed["material"][[rulings["a"], rulings["b"]]]
+    kinds = amender.loose.placed["material"][[constraints["a"], constraints["b"]]]
     material = material or MATERIALS[np.bincount(kinds.ravel(), minlength=1).argmax()]
-    rulings = rulings[(kinds == MATERIALS.index(material)).all(0)]
-    if len(rulings) < LEAST_PAIRS:
+    constraints = constraints[(kinds == MATERIALS.index(material)).all(0)]
+    if len(constraints) < LEAST_PAIRS:
         raise VerdictError(
-            f"refitting needs {LEAST_PAIRS} known pairs of {material} pieces, and there are {len(rulings)}"
+            f"refitting needs {LEAST_PAIRS} known pairs of {material} pieces, and there are {len(constraints)}"
         )
     parts: list[Lessons] = []
-    batches: Sequence[np.ndarray] = np.array_split(rulings, len(rulings) // PAIRS_PER_UNIT + 1)
+    batches: Sequence[np.ndarray] = np.array_split(constraints, len(constraints) // PAIRS_PER_UNIT + 1)
     with progress.bar("Measuring known joins", len(batches)) as advance:
         for batch in batches:
-            parts.append(_lessons(amender, batch, rulings))
+            parts.append(_lessons(amender, batch, constraints))
             advance()
     lessons = merged(parts)
     if len(set(lessons.get("folds", []))) < FOLDS or len(set(lessons["right"])) < 2:

@@ -18,22 +18,22 @@ from torch import Tensor, nn
 from archive_restore.archive.archive import digest
 from archive_restore.archive.folders import open_folder
 from archive_restore.errors import SettingsError
-from archive_restore.matching.cascade import Cascade
+from archive_restore.matching.join_scorer import CascadeScorer
+from archive_restore.materials.registry import material_named
+from archive_restore.materials.strips.encoder_loss import StripLoss
+from archive_restore.materials.strips.practice_heaps import draw_strip_heap
+from archive_restore.materials.torn.encoder_loss import ContrastiveLoss
+from archive_restore.materials.torn.practice_heaps import draw_heap
 from archive_restore.models.batching import pair_logits
-from archive_restore.models.describing import new_encoder, new_pair_network
 from archive_restore.models.segmenter import Segmenter
 from archive_restore.models.weights import ENCODER, NETWORKS, PAIR_NETWORK, SEGMENTER, TREES, Weights
 from archive_restore.runtime.progress import Progress
 from archive_restore.settings import MaterialName, NetworkSettings, TrainingSettings
-from archive_restore.training.contrastive import ContrastiveLoss
-from archive_restore.training.covering import CoverLoss
-from archive_restore.training.descent import descend, steps_done
-from archive_restore.training.heaps import draw_heap
-from archive_restore.training.join_lessons import Lessons, fit_trees, merged, pair_loss, record_heap, rule_of_thumb
-from archive_restore.training.originals import read_originals
-from archive_restore.training.simulation.pictures import LONGEST_SIDE_PX
-from archive_restore.training.strip_contrast import StripLoss
-from archive_restore.training.strip_heaps import draw_strip_heap
+from archive_restore.simulation.originals import read_originals
+from archive_restore.simulation.variations import LONGEST_SIDE_PX
+from archive_restore.training.join_classifier import Lessons, fit_trees, merged, pair_loss, record_heap, rule_of_thumb
+from archive_restore.training.segmenter_loss import CoverLoss
+from archive_restore.training.training_loop import descend, steps_done
 
 LONGEST_PAGE_PX = 2200
 
@@ -53,7 +53,7 @@ class _Run:
                 mean = loss if mean is None else 0.98 * mean + 0.02 * loss
                 advance(f"loss {mean:.3f}")
 
-    def record(self, heaps: range, encoder: nn.Module, cascade: Cascade, keep_windows: bool) -> Lessons:
+    def record(self, heaps: range, encoder: nn.Module, cascade: CascadeScorer, keep_windows: bool) -> Lessons:
         paths = [self.checkpoints / f"heap-{number}.safetensors" for number in heaps]
         with self.progress.bar("Restoring practice heaps", len(paths), sum(path.exists() for path in paths)) as advance:
             for number, path in zip(heaps, paths, strict=True):
@@ -108,7 +108,7 @@ def train_weights(
             networks[name].load_state_dict(safetensors.torch.load(start.files[name]), strict=start.material == material)
         return networks[name]
 
-    encoder = begun(ENCODER, partial(new_encoder, material))
+    encoder = begun(ENCODER, material_named(material).describer.new_encoder)
     loss = (
         StripLoss(encoder, pictures, seed)
         if material == "strips"
@@ -120,13 +120,26 @@ def train_weights(
     # Each generation of heaps is restored by what the one before has taught. The last is new to the pair network,
     # so that the trees learn how far to trust it on seams that it has not seen.
     first, second = max(settings.heaps // 20, 1), max(settings.heaps // 2, 2)
-    opening = run.record(range(first), encoder, Cascade(material, partial(rule_of_thumb, material)), keep_windows=True)
-    middle = run.record(
-        range(first, second), encoder, Cascade(material, fit_trees(material, opening)), keep_windows=True
+    opening = run.record(
+        range(first),
+        encoder,
+        CascadeScorer(material_named(material).matcher.features, partial(rule_of_thumb, material)),
+        keep_windows=True,
     )
-    lessons, pair_network = merged([opening, middle]), begun(PAIR_NETWORK, partial(new_pair_network, material))
+    middle = run.record(
+        range(first, second),
+        encoder,
+        CascadeScorer(material_named(material).matcher.features, fit_trees(material, opening)),
+        keep_windows=True,
+    )
+    lessons, pair_network = (
+        merged([opening, middle]),
+        begun(PAIR_NETWORK, material_named(material).matcher.new_pair_network),
+    )
     run.fit("pair network", pair_network, partial(pair_loss, pair_network, lessons, seed), settings.pair_steps)
-    cascade = Cascade(material, fit_trees(material, lessons), partial(pair_logits, pair_network))
+    cascade = CascadeScorer(
+        material_named(material).matcher.features, fit_trees(material, lessons), partial(pair_logits, pair_network)
+    )
     closing = run.record(range(second, max(settings.heaps, 3)), encoder, cascade, keep_windows=False)
     if material == "torn":
         segmenter = begun(SEGMENTER, Segmenter)

@@ -1,0 +1,1 @@
+"""Scores a restoration against its truth."""

@@ -1,0 +1,45 @@
+"""The part of a material that turns a fragment's pixels into the descriptors of its outline."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+
+from archive_restore.geometry.relief import Relief
+from archive_restore.models.descriptors import no_nodes
+from archive_restore.settings import NetworkSettings
+
+if TYPE_CHECKING:
+    from torch import nn
+
+MAX_OUTLINE_POINTS = 14_000  # matching two outlines takes memory in the product of their lengths
+NO_DETAIL = np.empty(0, np.uint8)
+
+
+class Traced(NamedTuple):
+    outline: Any  # in the form that its material's encoder reads; None if there is nothing to match
+    colours: np.ndarray | None = None  # of the piece's front, where its material compares those
+    blank: bool = False
+
+
+class Describer(Protocol):
+    has_details: bool  # whether its assembler needs more of a fragment than its nodes
+
+    def new_encoder(self, settings: NetworkSettings) -> nn.Module: ...
+
+    def trace(self, rgba: np.ndarray, zoom: float, relief: Relief | None = None) -> Traced: ...
+
+    def pack(self, traced: Traced, encoded: Any) -> tuple[np.ndarray, np.ndarray]:
+        """A fragment's nodes and its detail, from what the encoder made of its outline."""
+
+
+def describe(describer: Describer, encoder: Any, traced: Sequence[Traced]) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Each fragment's nodes, and its detail."""
+    nodes = [no_nodes(encoder.width)] * len(traced)
+    details = [NO_DETAIL] * len(traced)
+    rows = [row for row, fragment in enumerate(traced) if fragment.outline]
+    for row, encoded in zip(rows, encoder.describe([traced[row].outline for row in rows]), strict=True):
+        nodes[row], details[row] = describer.pack(traced[row], encoded)
+    return nodes, details

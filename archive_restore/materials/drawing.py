@@ -1,0 +1,7 @@
+"""A material's drawer."""
+
+from typing import Protocol
+
+
+class Drawer(Protocol):
+    pass

@@ -1,0 +1,5 @@
+"""The drawer of this material."""
+
+
+class FrescoDrawer:
+    pass

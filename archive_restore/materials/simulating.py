@@ -1,0 +1,7 @@
+"""A material's simulator."""
+
+from typing import Protocol
+
+
+class Simulator(Protocol):
+    pass

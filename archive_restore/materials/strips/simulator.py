@@ -1,0 +1,5 @@
+"""The simulator of this material."""
+
+
+class StripsSimulator:
+    pass

@@ -1,0 +1,5 @@
+"""The trainer of this material."""
+
+
+class StripsTrainer:
+    pass

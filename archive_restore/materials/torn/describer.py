@@ -1,0 +1,32 @@
+"""A torn piece is described by the ribbon along its outline."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from archive_restore.geometry.relief import Relief
+from archive_restore.geometry.ribbon import trace_ribbon
+from archive_restore.materials.describing import MAX_OUTLINE_POINTS, NO_DETAIL, Traced
+from archive_restore.models.descriptors import pack_nodes
+from archive_restore.settings import NetworkSettings
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+class TornDescriber:
+    has_details = False
+
+    def new_encoder(self, settings: NetworkSettings) -> nn.Module:
+        from archive_restore.models.encoder import Encoder
+
+        return Encoder(settings)
+
+    def trace(self, rgba: np.ndarray, zoom: float, relief: Relief | None = None) -> Traced:
+        ribbon = trace_ribbon(rgba, zoom, relief)
+        return Traced(ribbon if ribbon and len(ribbon.points) <= MAX_OUTLINE_POINTS else None)
+
+    def pack(self, traced: Traced, encoded: Any) -> tuple[np.ndarray, np.ndarray]:
+        return pack_nodes(traced.outline, encoded), NO_DETAIL

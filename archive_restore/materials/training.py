@@ -1,0 +1,7 @@
+"""A material's trainer."""
+
+from typing import Protocol
+
+
+class Trainer(Protocol):
+    pass

@@ -1,0 +1,40 @@
+"""Reads weights folders, and chooses the one for each material."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from archive_restore.errors import SettingsError, WeightsError
+from archive_restore.materials.registry import DEFAULT_MATERIAL, material_named
+from archive_restore.models.weights import ENCODER, NETWORKS, PAIR_NETWORK, SEGMENTER, TREES, Weights
+from archive_restore.settings import NetworkSettings
+
+
+def read_weights(folder: Path) -> Weights:
+    """A folder that names no material is for the default one."""
+    try:
+        shapes = json.loads((folder / NETWORKS).read_bytes())
+        material = material_named(shapes.pop("material", DEFAULT_MATERIAL.name))
+        names = [NETWORKS, ENCODER, PAIR_NETWORK, TREES]
+        if material.is_default:
+            names.append(SEGMENTER)
+        files = {name: (folder / name).read_bytes() for name in names}
+        shipped = folder.resolve() == material.shipped_weights
+        return Weights(folder.resolve(), material.name, NetworkSettings(**shapes), files, shipped)
+    except (OSError, ValueError, TypeError, AttributeError, SettingsError) as error:
+        raise WeightsError(f"{folder} is not a weights folder as `train` writes it: {error}") from error
+
+
+class Models(dict[str, Weights]):
+    """The weights for each material, by its name: those given, or else the shipped ones."""
+
+    def __init__(self, folders: Iterable[Path] = ()) -> None:
+        for weights in map(read_weights, folders):
+            first = self.setdefault(weights.material, weights)
+            if first != weights:
+                raise WeightsError(f"{first.folder} and {weights.folder} are both for {weights.material}")
+
+    def __missing__(self, material: str) -> Weights:
+        return self.setdefault(material, read_weights(material_named(material).shipped_weights))

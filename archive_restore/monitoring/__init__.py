@@ -1,0 +1,1 @@
+"""An archive's state, for `status` and for Prometheus."""

@@ -1,0 +1,1 @@
+"""What stages, exports and the review page read: the scans, the fragments and the assemblies."""

@@ -1,1 +1,0 @@
-"""Finding and decoding the scans that users bring."""

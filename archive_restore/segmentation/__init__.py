@@ -1,0 +1,1 @@
+"""Finds the fragments in a scan, and tells them from the backing and the equipment."""

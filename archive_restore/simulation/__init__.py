@@ -1,0 +1,1 @@
+"""Breaks whole pictures into fragments with a known truth."""

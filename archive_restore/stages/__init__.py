@@ -1,0 +1,1 @@
+"""One module a stage: read the archive, call the algorithm, commit."""

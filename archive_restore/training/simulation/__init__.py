@@ -1,1 +1,0 @@
-"""Tears whole pictures into damaged fragments whose true arrangement is known."""

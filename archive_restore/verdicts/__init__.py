@@ -1,0 +1,1 @@
+"""What people ruled, and what to ask them next."""
