@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from archive_restore.errors import CatalogueError
@@ -17,65 +17,121 @@ _HEADINGS = {
     "side": ("side", "rectoverso|rv", "face"),
     "dpi": ("(scan)?(resolution)?[dp]pi", "(scan)?resolution"),
 }
+_NOT_KNOWN = ("", "-", "?", "n/a", "na", "unknown", "none")
+_VALUE_SEPARATOR = "; "  # between the values that several rows give for one scan
 
 
 @dataclass(frozen=True)
 class Details:
+    """What a catalogue says of one scan. What it does not say is empty, or 0."""
+
     inventory: str = ""
     side: Side = ""
     dpi: float = 0
-    columns: dict[str, str] = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)  # those that have no role, by heading
 
 
-def _side(cell: str) -> Side:
-    if (word := cell.lower().strip(". ")) not in ("", "-", "?", "n/a", "na", "unknown", "none", *SIDE_WORDS):
+@dataclass(frozen=True)
+class CatalogueRow:
+    file: str  # as typed
+    details: Details
+    where: str  # for messages: "list.csv, row 7"
+
+
+def read_catalogue_rows(name: str, data: bytes) -> list[CatalogueRow]:
+    """Every row that names a file, checked whether that file is there or not."""
+    rows = []
+    with Table(name, data, _HEADINGS, required=["file"]) as table:
+        free_columns = _free_columns(table)
+        for values, cells in table:
+            if not values["file"]:
+                continue
+            details = Details(
+                inventory=values["inventory"],
+                side=_parse_side(values["side"]),
+                dpi=_parse_dpi(values["dpi"]),
+                columns={heading: cells[column] for column, heading in free_columns.items()},
+            )
+            rows.append(CatalogueRow(values["file"], details, table.where))
+    return rows
+
+
+def match_rows(rows: Iterable[CatalogueRow], files: Sequence[str]) -> tuple[dict[str, Details], list[CatalogueRow]]:
+    """The details of each of `files` that the rows name, and the rows that name none of them."""
+    names = FileNames(files)
+    details: dict[str, Details] = {}
+    unmatched = []
+    for row in rows:
+        try:
+            named_files = names.find(row.file)
+            for file in named_files:
+                details[file] = _merge(details[file], row.details) if file in details else row.details
+        except CatalogueError as error:
+            raise CatalogueError(f"{row.where}: {error}") from error
+        if not named_files:
+            unmatched.append(row)
+    return details, unmatched
+
+
+def read_catalogue(name: str, data: bytes, files: Sequence[str]) -> tuple[dict[str, Details], list[str]]:  # TEMP-ALIAS
+    details, unmatched = match_rows(read_catalogue_rows(name, data), files)
+    return details, [row.file for row in unmatched]
+
+
+def _free_columns(table: Table) -> dict[int, str]:
+    """The heading of each column that has no role. A repeated heading takes its column's number."""
+    headings = {}
+    for column, heading in enumerate(table.header):
+        if not heading or column in table.roles.values():
+            continue
+        repeated = heading in table.header[:column]
+        headings[column] = f"{heading} {column + 1}" if repeated else heading
+    return headings
+
+
+def _parse_side(cell: str) -> Side:
+    word = cell.lower().strip(". ")
+    if word in _NOT_KNOWN:
+        return ""
+    if word not in SIDE_WORDS:
         raise CatalogueError(f"side {cell!r} is neither recto nor verso; leave it empty if it is not known")
-    return SIDE_WORDS.get(word, "")
+    return SIDE_WORDS[word]
 
 
-def _dpi(cell: str) -> float:
+def _parse_dpi(cell: str) -> float:
     number = re.sub(r"\s|[dp]pi$", "", cell.lower()).removeprefix("'")
-    if number in ("", "-", "?", "n/a", "na", "unknown"):
+    if number in _NOT_KNOWN:
         return 0
     number = re.sub(r"^(\d)[.,'](\d{3})(?![\de])", r"\1\2", number)  # 1,200 and 1.200 can only be thousands
-    if (
-        not re.fullmatch(r"\d+([.,]\d*)?(e\+?\d+)?", number)
-        or not DPI_RANGE[0] <= (dpi := float(number.replace(",", "."))) <= DPI_RANGE[1]
-    ):
-        raise CatalogueError(f"dpi {cell!r} is not a number from {DPI_RANGE[0]} to {DPI_RANGE[1]}")
-    return dpi
+    lowest, highest = DPI_RANGE
+    if re.fullmatch(r"\d+([.,]\d*)?(e\+?\d+)?", number):
+        dpi = float(number.replace(",", "."))
+        if lowest <= dpi <= highest:
+            return dpi
+    raise CatalogueError(f"dpi {cell!r} is not a number from {lowest} to {highest}")
 
 
-def _joined(first: str, second: str) -> str:
-    return "; ".join(dict.fromkeys(part for value in (first, second) for part in value.split("; ") if part))
-
-
-def _merged(first: Details, second: Details) -> Details:
+def _merge(earlier: Details, later: Details) -> Details:
     """A plate may have a row for each thing on it."""
-    for name in ("side", "dpi"):
-        if (old := getattr(first, name)) and (new := getattr(second, name)) and old != new:
-            raise CatalogueError(f"{name} {new} contradicts an earlier row for the same file, which says {old}")
-    columns = {name: _joined(first.columns[name], value) for name, value in second.columns.items()}
+    _refuse_contradiction("side", earlier.side, later.side)
+    _refuse_contradiction("dpi", earlier.dpi, later.dpi)
+    columns = {
+        heading: _join_values(earlier.columns.get(heading, ""), later.columns.get(heading, ""))
+        for heading in earlier.columns | later.columns
+    }
     return Details(
-        _joined(first.inventory, second.inventory), first.side or second.side, first.dpi or second.dpi, columns
+        inventory=_join_values(earlier.inventory, later.inventory),
+        side=earlier.side or later.side,
+        dpi=earlier.dpi or later.dpi,
+        columns=columns,
     )
 
 
-def read_catalogue(name: str, data: bytes, files: Sequence[str]) -> tuple[dict[str, Details], list[str]]:
-    """The details of each of `files` that it lists, and the files that it lists but which are not there."""
-    found: dict[str, Details] = {}
-    names, missing = FileNames(files), []
-    with Table(name, data, _HEADINGS, ["file"]) as table:
-        free = {
-            i: cell if cell not in table.header[:i] else f"{cell} {i + 1}"
-            for i, cell in enumerate(table.header)
-            if cell and i not in table.roles.values()
-        }
-        for value, cells in table:
-            if not (scans := names.find(value["file"])):
-                missing += [value["file"]] if value["file"] else []
-                continue
-            columns = {heading: cells[i] for i, heading in free.items()}
-            details = Details(value["inventory"], _side(value["side"]), _dpi(value["dpi"]), columns)
-            found |= {scan: _merged(found[scan], details) if scan in found else details for scan in scans}
-    return found, missing
+def _refuse_contradiction(role: str, earlier: object, later: object) -> None:
+    if earlier and later and earlier != later:
+        raise CatalogueError(f"{role} {later} contradicts an earlier row for the same file, which says {earlier}")
+
+
+def _join_values(earlier: str, later: str) -> str:
+    values = earlier.split(_VALUE_SEPARATOR) + later.split(_VALUE_SEPARATOR)
+    return _VALUE_SEPARATOR.join(dict.fromkeys(value for value in values if value))
