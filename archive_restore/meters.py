@@ -1,4 +1,4 @@
-"""What a run measures about itself. Any layer may report here; `runtime/metrics.py` hands it on to Ray."""
+"""What a run measures about itself. Any layer may report here; the executor hands it on to Prometheus."""
 
 from __future__ import annotations
 
@@ -28,21 +28,40 @@ METERS = {
     "propagation_rounds": Meter("counter", "Sweeps of label propagation"),
     "join_probability": Meter("histogram", "Probabilities of the joins made", "", (0.7, 0.8, 0.9, 0.98, 0.995)),
     "gpu_memory_bytes": Meter("gauge", "The most that an encoder actor has held on its GPU; 0 on a CPU"),
+    "unusable_gpus": Meter("counter", "Times that the encoder was given a GPU which torch could not use"),
 }
 
+
+class Series(NamedTuple):
+    name: str  # a key of METERS
+    label: str
+
+
+Observations = dict[Series, list[float]]
+
 _lock = threading.Lock()
-_waiting: dict[tuple[str, str], list[float]] = defaultdict(list)
+_waiting: Observations = defaultdict(list)
 
 
 def observe(name: str, *values: float, label: str = "") -> None:
+    """Until the next `drain`, a counter keeps its sum, a gauge its last value and a histogram every value."""
+    kind = METERS[name].kind
     with _lock:
-        seen = _waiting[name, label]
-        seen += values
-        if (kind := METERS[name].kind) != "histogram":
-            seen[:] = [sum(seen)] if kind == "counter" else seen[-1:]
+        seen = _waiting[Series(name, label)]
+        seen.extend(values)
+        if kind == "counter":
+            seen[:] = [sum(seen)]
+        elif kind == "gauge":
+            del seen[:-1]
 
 
-def drain() -> dict[tuple[str, str], list[float]]:
+def observe_all(observations: Observations) -> None:
+    """Takes over what another process has observed."""
+    for series, values in observations.items():
+        observe(series.name, *values, label=series.label)
+
+
+def drain() -> Observations:
     """All that has been observed in this process since the last call."""
     with _lock:
         seen = dict(_waiting)

@@ -13,7 +13,7 @@ from archive_restore.runtime.workers import Workers
 
 
 def _reporting_seconds(joins: int, tasks: int) -> float:
-    from archive_restore.runtime.metrics import publish
+    from archive_restore.runtime.ray_metrics import publish
 
     began = time.perf_counter()
     for _ in range(tasks):

@@ -9,6 +9,7 @@ from servers import CHROMIUM_FLAGS, free_port, minio_server, s3_environment
 from support import PHOTOS, need, printed_page, save
 
 from archive_restore import api
+from archive_restore.runtime.workers import Workers
 from archive_restore.settings import SimulationSettings
 
 hypothesis.settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
@@ -17,17 +18,19 @@ hypothesis.settings.load_profile("quick")
 for variable in [name for name in os.environ if name.startswith("AWS_") or name == "RAY_ADDRESS"]:
     del os.environ[variable]
 S3_PORT = free_port()
-os.environ |= s3_environment(S3_PORT)  # before any Ray starts, so that its workers inherit it
+os.environ |= s3_environment(S3_PORT)  # before any cluster starts, so that its nodes inherit it
 
 
 @pytest.fixture(scope="session")
-def shared_ray():
-    """One private Ray for all the tests that call the API."""
-    from archive_restore.runtime.workers import Workers
+def workers():
+    """Two local workers, for tests that call a stage themselves. Calls to the API bring their own."""
+    with Workers(2) as started:
+        yield started
 
-    with Workers(2) as workers:
-        assert workers.executor.cpus == 2
-        yield workers
+
+@pytest.fixture(scope="session")
+def shared_ray(workers):  # TEMP-ALIAS
+    return workers
 
 
 @pytest.fixture(scope="session")
@@ -64,7 +67,7 @@ def heap(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def restored(shared_ray, heap, tmp_path_factory):
+def restored(heap, tmp_path_factory):
     """A folder with the heap's `scans`, `truth.json`, `archive` and `out`."""
     folder = Path(shutil.copytree(heap, tmp_path_factory.mktemp("restored") / "heap"))
     api.restore(folder / "scans", folder / "archive", folder / "out")
@@ -87,7 +90,7 @@ def own_result(restored, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def shredded(shared_ray, tmp_path_factory):
+def shredded(tmp_path_factory):
     """Like `restored`, for two shredded `pages`."""
     folder = tmp_path_factory.mktemp("shredded")
     for number, font in enumerate(("DejaVuSerif", "STIXGeneral")):

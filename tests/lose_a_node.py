@@ -13,13 +13,12 @@ from pathlib import Path
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 import ray
 from ray.cluster_utils import Cluster
-
-from archive_restore.runtime.private import offline_environment
+from servers import offline_environment
 
 scans, work = sys.argv[1], Path(sys.argv[2])
 programs = Path(sys.executable).parent
 with tempfile.TemporaryDirectory(dir="/tmp") as home:
-    os.environ |= offline_environment(Path(home)) | {"RAY_TMPDIR": home}
+    os.environ |= offline_environment(Path(home))
     quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500, "health_check_failure_threshold": 6}
     head = {"num_cpus": 0, "include_dashboard": True, "_system_config": quick}
     cluster = Cluster(initialize_head=True, head_node_args=head)

@@ -111,6 +111,22 @@ def prometheus_server(program, folder, token, targets, every="500ms"):
         yield query
 
 
+def offline_environment(home):
+    """What Ray needs, before it is imported, in order not to call out. `home` must be a private folder."""
+    # Without this file the dashboard process probes cloud metadata addresses, even when it is switched off.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    return {
+        "HOME": str(home),
+        "RAY_TMPDIR": str(home),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "disabled",  # one report is posted even with statistics off
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps Ray on 127.0.0.1
+        "RAY_AUTH_MODE": "token",  # other users of this machine can reach loopback
+        "RAY_AUTH_TOKEN": secrets.token_hex(16),
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+
+
 @dataclass
 class RayCluster:
     process: subprocess.Popen
@@ -136,11 +152,9 @@ class RayCluster:
 @contextmanager
 def ray_cluster(nodes, wrapper=()):
     """A head with no cores and these nodes, behind a token, on loopback."""
-    from archive_restore.runtime.private import offline_environment
-
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
-        token = secrets.token_hex(16)
-        environment = os.environ | offline_environment(Path(home)) | {"RAY_TMPDIR": home, "RAY_AUTH_TOKEN": token}
+        environment = os.environ | offline_environment(Path(home))
+        token = environment["RAY_AUTH_TOKEN"]
         environment |= {"PATH": f"{PROGRAMS}:{os.environ['PATH']}", "RAY_metrics_report_interval_ms": "1000"}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with subprocess.Popen([*wrapper, sys.executable, __file__], env=environment, **pipes) as process:

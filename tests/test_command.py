@@ -1,4 +1,4 @@
-"""The command as a user types it, with a private Ray of its own."""
+"""The command as a user types it, on worker processes of its own."""
 
 import json
 import os
@@ -18,13 +18,11 @@ import pytest
 from support import COMMAND, command, isolated, need
 
 ROOT = Path(__file__).parents[1]
+IPV6_PROBE = r'bind\(.*htons\(0\).*"::1"'  # urllib3 binds and closes a socket as it is imported
 
 
 def survivors(mark):
-    """The processes that came from a command which was started with this mark in its environment.
-
-    Without SPT_NOENV, Ray writes each worker's title over its environment.
-    """
+    """The processes that came from a command which was started with this mark in its environment."""
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
@@ -32,21 +30,31 @@ def survivors(mark):
     return found
 
 
-def test_a_private_run_binds_and_contacts_only_loopback_and_one_worker_gives_the_same_placements(restored, tmp_path):
+def test_a_local_run_uses_no_network_and_one_worker_gives_the_same_placements(restored, tmp_path):
     mark, trace = uuid.uuid4().hex, tmp_path / "trace"
-    tracer = [need("strace"), "-f", "-qq", "--seccomp-bpf", "-e", "trace=bind,connect,sendto,sendmmsg", "-o", trace]
+    tracer = [
+        need("strace"),
+        "-f",
+        "-qq",
+        "--seccomp-bpf",
+        "-e",
+        "trace=bind,listen,connect,sendto,sendmmsg",
+        "-o",
+        trace,
+    ]
     arguments = ["restore", restored / "scans", "--archive", tmp_path / "a", "--out", tmp_path / "o", "--workers", "1"]
     done = subprocess.run(
         isolated([*tracer, COMMAND, *arguments]),
         capture_output=True,
         text=True,
-        env=os.environ | {"TEST_MARK": mark, "SPT_NOENV": "1"},
+        env=os.environ | {"TEST_MARK": mark},
     )
     assert done.returncode == 0, done.stderr
     assert "36 fragments: 3 assemblies (3 new)" in done.stdout
     assert all(re.fullmatch(r".* (done in .* s|left)", line) for line in done.stderr.splitlines()), done.stderr
-    addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', trace.read_text()))
-    assert {"127.0.0.1"} <= {address.removeprefix("::ffff:") for address in addresses} <= {"127.0.0.1", "::1"}
+    on_a_network = [call for call in trace.read_text().splitlines() if "AF_INET" in call]
+    assert "listen(" not in trace.read_text()
+    assert all(re.search(IPV6_PROBE, call) for call in on_a_network), on_a_network
     assert (tmp_path / "o/placements.csv").read_bytes() == (restored / "out/placements.csv").read_bytes()
     assert survivors(mark) == []
 
@@ -59,7 +67,7 @@ def test_ctrl_c_leaves_no_process_behind(heap, tmp_path, moment):
         uuid.uuid4().hex,
         [COMMAND, "restore", heap / "scans", "--archive", tmp_path / "a", "--out", tmp_path / "o"],
     )
-    environment = os.environ | {"TEST_MARK": mark, "SPT_NOENV": "1"}
+    environment = os.environ | {"TEST_MARK": mark}
     arguments = ["env", "--default-signal=INT", *arguments]  # tests started in the background inherit it as ignored
     with subprocess.Popen(arguments, env=environment, stderr=subprocess.PIPE, text=True, start_new_session=True) as run:
         while run.poll() is None and not ((tmp_path / "a" / moment).exists() and len(survivors(mark)) > 3):

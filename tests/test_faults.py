@@ -59,11 +59,12 @@ def test_stopped_at_every_commit_in_turn_it_redoes_nothing_and_ends_the_same(res
         assert (tmp_path / "out" / name).read_bytes() == (tmp_path / "expected" / name).read_bytes()
 
 
-def test_a_killed_driver_takes_its_ray_with_it_and_the_run_resumes(restored, tmp_path):
+def test_a_killed_driver_takes_its_workers_with_it_and_the_run_resumes(restored, tmp_path):
     archive = tmp_path / "archive"
-    with subprocess.Popen(
-        [COMMAND, "restore", restored / "scans", "--archive", archive, "--out", tmp_path / "out"]
-    ) as run:
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    arguments = [COMMAND, "restore", restored / "scans", "--archive", archive, "--out", tmp_path / "out"]
+    with subprocess.Popen(arguments, env=os.environ | {"TMPDIR": str(scratch)}) as run:
         wait_for(archive, "candidates", lambda: run.poll() is None)
         children = psutil.Process(run.pid).children(recursive=True)
         run.kill()
@@ -73,7 +74,8 @@ def test_a_killed_driver_takes_its_ray_with_it_and_the_run_resumes(restored, tmp
                 break
         time.sleep(0.1)
     else:
-        pytest.fail("Ray outlived its driver")
+        pytest.fail("a worker outlived its driver")
+    assert list(scratch.glob("archive-restore-*")) == []
     assert (api.status(archive).jobs, api.status(archive).pending["describe"]) == (1, 0)
     assert api.restore(restored / "scans", archive, tmp_path / "out").ingested.read == 0
     assert same_placements(tmp_path / "out", restored)
@@ -81,23 +83,29 @@ def test_a_killed_driver_takes_its_ray_with_it_and_the_run_resumes(restored, tmp
     assert api.status(archive).jobs == 0
 
 
+def worker_that_has_loaded(library, driver):
+    for child in psutil.Process(driver.pid).children():
+        if any(library in mapping.path for mapping in child.memory_maps()):
+            return child
+    return None
+
+
 def test_killed_workers_are_replaced_while_gc_runs_beside_the_job(restored, tmp_path):
-    victims, killed = ["ray::_on_a_core", "ray::assemble_unit"], 0
+    libraries = ["libtorch", "lightgbm"]  # a worker loads these as it begins to describe edges, and to assemble
     arguments = [COMMAND, "restore", restored / "scans", "--archive", tmp_path / "archive", "--out", tmp_path / "out"]
     with subprocess.Popen(arguments) as run:
         while run.poll() is None:
             with suppress(psutil.Error, ArchiveError):
-                for child in psutil.Process(run.pid).children(recursive=True):
-                    if victims and " ".join(child.cmdline()).startswith(victims[0]):
-                        child.kill()
-                        victims, killed = victims[1:], killed + 1
+                if libraries and (victim := worker_that_has_loaded(libraries[0], run)):
+                    victim.kill()
+                    del libraries[0]
                 api.gc(tmp_path / "archive")
             time.sleep(0.05)
-    assert (run.returncode, killed) == (0, 2)
+    assert (run.returncode, libraries) == (0, [])
     assert same_placements(tmp_path / "out", restored)
 
 
-def test_a_file_that_kills_its_worker_is_set_aside(shared_ray, own_heap, monkeypatch):
+def test_a_file_that_kills_its_worker_is_set_aside(own_heap, monkeypatch):
     read_batch = reading.read_batch
 
     def crashing(*arguments):
@@ -175,3 +183,11 @@ def test_a_submitted_job_on_a_cluster_with_gpus_survives_the_loss_of_a_node(rest
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.search("encoder actors held [12] GPU", done.stdout)
     assert same_placements(tmp_path / "out", restored)
+
+
+def test_a_task_that_rays_memory_monitor_keeps_killing_fails_however_the_driver_connected():
+    script = [sys.executable, Path(__file__).with_name("run_out_of_memory.py")]
+    done = subprocess.run(isolated(script), capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+    for connection in ("after ray.init", "by RAY_ADDRESS"):
+        assert f"{connection}: a worker kept dying, perhaps for lack of memory" in done.stdout

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from executor_contract import CHECKS
 from servers import ROOT, eventually, fetch, free_port, prometheus_server, ray_cluster, running
 from support import COMMAND, command, need, table
 
@@ -47,6 +48,21 @@ def placements(bucket):
     return open_folder(f"{bucket}/restored").read([Span("placements.csv")])[0]
 
 
+class TestTheExecutorContract:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def driver(cluster):
+        script = [sys.executable, Path(__file__).with_name("executor_contract.py")]
+        environment = cluster.environment | {"RAY_ADDRESS": cluster.address}
+        with subprocess.Popen(script, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
+            yield run
+
+    @pytest.mark.parametrize("name", CHECKS)
+    def test_it_holds_on_ray(self, driver, name):
+        print(name, file=driver.stdin, flush=True)
+        assert json.loads(driver.stdout.readline()) == "passed on RayExecutor"
+
+
 def test_the_readmes_job_runs_under_prometheus_and_every_panel_has_data(cluster, bucket, restored, tmp_path):
     upload(restored, bucket, **{"empty.png": b""})
     port = free_port()
@@ -55,6 +71,7 @@ def test_the_readmes_job_runs_under_prometheus_and_every_panel_has_data(cluster,
         done = cluster.job(*readme_job(bucket))
         assert done.returncode == 0, done.stdout + done.stderr
         assert re.search(r"^Describing edges +done in", done.stdout, re.M)
+        assert re.search(r"the GPU of node \S+ cannot be used, so the encoder runs on the CPU: torch", done.stdout)
         assert "\r" not in done.stdout and "━" not in done.stdout
         assert cluster.token not in done.stdout + done.stderr and "tester-secret" not in done.stdout + done.stderr
         assert placements(bucket) == (restored / "out/placements.csv").read_bytes()

@@ -1,1 +1,1 @@
-"""Starting or joining Ray, tasks, actor pools and progress. The only importer of `ray`."""
+"""Where tasks run: on this machine's processes or on Ray. Only the `ray_*` modules import `ray`."""

@@ -1,93 +1,154 @@
-"""What a stage sees of the runtime. Ray starts only when there is work, so a run with nothing new is quick."""
+"""What a stage sees of the runtime. Workers start only when there is work, so a run with nothing new is quick."""
 
 from __future__ import annotations
 
+import os
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from archive_restore.errors import WorkerError
 from archive_restore.meters import observe
+from archive_restore.runtime.executor import RETRIES, Executor, Future, ModelBuilder
+from archive_restore.runtime.process_settings import GC_THRESHOLD as GC_THRESHOLD  # TEMP-ALIAS
 from archive_restore.runtime.progress import Progress
-
-if TYPE_CHECKING:
-    from archive_restore.runtime.session import Session
 
 Item = TypeVar("Item")
 
-TASKS_PER_CORE = 2
-RETRIES = 4  # for work whose worker or node dies
+TASKS_PER_CORE = 2  # more than can run: those that wait tell an autoscaler to add nodes
 PULSE_SECONDS = 2  # how often a waiting driver looks whether the cluster has grown
-# At the default, looking for cycles takes a third of importing torch, and rereads every scan's record many times.
-GC_THRESHOLD = 200_000
-STAGES = {
-    "ingest": "Reading scans", "sides": "Pairing sides", "embed": "Describing edges", "index": "Indexing",
-    "search": "Searching", "assemble": "Assembling", "draw": "Drawing", "verify": "Checking",
-}  # fmt: skip
+STAGES = {  # each one's label in the metrics, and its title in the log
+    "ingest": "Reading scans",
+    "sides": "Pairing sides",
+    "embed": "Describing edges",
+    "index": "Indexing",
+    "search": "Searching",
+    "assemble": "Assembling",
+    "draw": "Drawing",
+    "verify": "Checking",
+}
+
+
+def start_executor(cpus: int | None, metrics_port: int | None) -> Executor:
+    """Ray if this program has joined a cluster or is told of one; or else the processes of this machine."""
+    address = os.environ.get("RAY_ADDRESS", "")
+    if _has_joined_ray() or address not in ("", "local"):
+        from archive_restore.runtime.ray_executor import RayExecutor
+
+        return RayExecutor(address)
+    from archive_restore.runtime.local_executor import LocalExecutor
+
+    return LocalExecutor(cpus, metrics_port)
+
+
+def _has_joined_ray() -> bool:
+    ray = sys.modules.get("ray")  # whoever called `ray.init` has imported it
+    return ray is not None and ray.is_initialized()
+
+
+@dataclass(frozen=True)
+class _Started(Generic[Item]):
+    item: Item
+    began: float
 
 
 class Workers(ExitStack):
+    """An executor that starts on first use and closes on exit, and the loops that feed it a stage's tasks."""
+
     def __init__(
         self, cpus: int | None = None, progress: Progress | None = None, metrics_port: int | None = None
     ) -> None:
         super().__init__()
-        self._cpus, self._metrics_port, self.progress = cpus, metrics_port, progress or Progress(shown=False)
-        self.on_start: Callable[[Session], None] = lambda _: None
+        self._cpus = cpus
+        self._metrics_port = metrics_port
+        self.progress = progress or Progress(shown=False)
+        self.on_start: Callable[[Executor], None] = lambda _: None
 
     @cached_property
-    def executor(self) -> Session:
-        from archive_restore.runtime.session import Session
-
-        session = Session(self, self._cpus, self._metrics_port)
-        self.on_start(session)
-        return session
+    def executor(self) -> Executor:
+        executor = start_executor(self._cpus, self._metrics_port)
+        self.callback(executor.close)
+        self.on_start(executor)
+        return executor
 
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Runs one task and waits for its result."""
         return self.executor.result(self.executor.submit(function, *args))
 
     def finished(
-        self, stage: str, items: Sequence[Item], start: Callable[[Item], Any], number: int = 0, ordered: bool = False
-    ) -> Iterator[tuple[Item, Any]]:
+        self,
+        stage: str,
+        items: Sequence[Item],
+        start: Callable[[Item], Future],
+        number: int = 0,
+        ordered: bool = False,
+    ) -> Iterator[tuple[Item, Future]]:
         """Starts a task for each item, a few at a time, and yields each item with its future once that is done.
 
-        More are started than there are cores, and those that wait tell an autoscaler to add nodes.
+        `number` is the round's, for the log. With `ordered`, items come back in the order given.
         """
         if not items:
             return
-        waiting, running, left = iter(items), dict[Any, tuple[Item, float]](), len(items)
-        label = f"Round {number}: {STAGES[stage].lower()}" if number else STAGES[stage]
-        with self.progress.bar(label, left) as advance:
-            while left:
-                room = max(TASKS_PER_CORE * self.executor.places + 1 - len(running), 0)
-                running |= {start(item): (item, time.monotonic()) for item in islice(waiting, room)}
-                observe("stage_items_pending", left, label=stage)
-                if future := self.executor.first_done(list(running)[: 1 if ordered else None], PULSE_SECONDS):
-                    (item, began), left = running.pop(future), left - 1
-                    observe("stage_items_done", 1, label=stage)
-                    observe("stage_items_pending", left, label=stage)
-                    observe("stage_latency_seconds", time.monotonic() - began, label=stage)
-                    yield item, future
-                    advance()
+        unstarted = iter(items)
+        running: dict[Future, _Started[Item]] = {}
+        pending = len(items)
+        with self.progress.bar(_title(stage, number), pending) as advance:
+            while pending:
+                for item in islice(unstarted, self._room_beside(len(running))):
+                    future = start(item)
+                    running[future] = _Started(item, time.monotonic())
+                observe("stage_items_pending", pending, label=stage)
+                awaited = list(running)[:1] if ordered else list(running)
+                future = self.executor.first_done(awaited, PULSE_SECONDS)
+                if future is None:
+                    continue
+                started = running.pop(future)
+                pending -= 1
+                observe("stage_items_done", 1, label=stage)
+                observe("stage_items_pending", pending, label=stage)
+                observe("stage_latency_seconds", time.monotonic() - started.began, label=stage)
+                yield started.item, future
+                advance()
 
     def results(
-        self, stage: str, items: Sequence[Item], start: Callable[[Item], Any], number: int = 0
+        self, stage: str, items: Sequence[Item], start: Callable[[Item], Future], number: int = 0
     ) -> Iterator[tuple[Item, Any]]:
-        return ((item, self.executor.result(future)) for item, future in self.finished(stage, items, start, number))
+        """Like `finished`, with each task's result."""
+        for item, future in self.finished(stage, items, start, number):
+            yield item, self.executor.result(future)
 
-    def pooled(self, stage: str, calls: Mapping[Item, Sequence[Any]], *plan: Any) -> Iterator[tuple[Item, Any]]:
-        """Like `results`, on a pool of actors. If one dies, a new pool goes on with what is left of the cluster."""
-        waiting, failures = dict(calls), 0
-        while waiting:
+    def pooled(
+        self, stage: str, calls: Mapping[Item, Sequence[Any]], build: ModelBuilder, *args: Any
+    ) -> Iterator[tuple[Item, Any]]:
+        """Like `results`, for calls to `build(has_gpu, *args)`. If a pool's process dies, a new pool goes on."""
+        unanswered = dict(calls)
+        failures_in_a_row = 0
+        while unanswered:
             try:
-                with self.executor.pool(len(waiting), *plan) as pool:
-                    for item, result in self.results(stage, list(waiting), lambda item: pool.submit(*calls[item])):
-                        del waiting[item]
-                        failures = 0
-                        yield item, result
+                for item, result in self._from_one_pool(stage, dict(unanswered), build, args):
+                    del unanswered[item]
+                    failures_in_a_row = 0
+                    yield item, result
             except WorkerError:
                 observe("retries", 1, label="worker")
-                if (failures := failures + 1) > RETRIES:
+                failures_in_a_row += 1
+                if failures_in_a_row > RETRIES:
                     raise
+
+    def _from_one_pool(
+        self, stage: str, calls: Mapping[Item, Sequence[Any]], build: ModelBuilder, args: Sequence[Any]
+    ) -> Iterator[tuple[Item, Any]]:
+        with closing(self.executor.pool(len(calls), build, *args)) as pool:
+            yield from self.results(stage, list(calls), lambda item: pool.submit(*calls[item]))
+
+    def _room_beside(self, running: int) -> int:
+        return max(TASKS_PER_CORE * self.executor.capacity + 1 - running, 0)
+
+
+def _title(stage: str, round_number: int) -> str:
+    return f"Round {round_number}: {STAGES[stage].lower()}" if round_number else STAGES[stage]
