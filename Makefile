@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv/lowest
 # Public-domain and CC0 photographs that scikit-image ships.
 PHOTOS = $(addprefix $(shell $(BIN)/python -c "import skimage.data as d; print(d.data_dir)")/,\
 	astronaut.png chelsea.png coffee.png ihc.png rocket.jpg)
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint lowest
 
 setup: .venv/.ready
 
@@ -31,3 +32,10 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Checks the lower bounds in pyproject.toml: installs exactly those, and tours the command. It downloads several GB.
+lowest: setup
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --python $(LOWEST) --resolution lowest-direct --editable '.[aws,demo]'
+	NUMBA_CACHE_DIR=$(CURDIR)/$(LOWEST)/numba $(LOWEST)/bin/python tests/smoke.py

@@ -1,4 +1,5 @@
 # An autoscaling cluster on AWS: `ray up ray_cluster.yaml`, from a machine inside the VPC.
+# That machine needs `pip install 'archive-restore[aws]'`.
 # Replace each CHANGE-ME first; docs/operations.md says with what. No node gets a public address.
 cluster_name: archive-restore
 max_workers: 20
@@ -6,9 +7,12 @@ upscaling_speed: 1.0
 idle_timeout_minutes: 3
 
 docker:
-  image: CHANGE-ME/archive-restore:0.2.0
+  image: CHANGE-ME/archive-restore:0.3.0
   container_name: ray
-  run_options: ["--ulimit nofile=65536:65536"]
+  run_options:
+    - --ulimit nofile=65536:65536
+    # On a node with a GPU the launcher picks NVIDIA's runtime, which shows the container none without this.
+    - --env NVIDIA_VISIBLE_DEVICES=all
 
 provider:
   type: aws
@@ -26,6 +30,7 @@ available_node_types:
     node_config:
       InstanceType: m7i.xlarge
       <<: &private
+        ImageId: CHANGE-ME  # with NVIDIA's driver 580 or later; Ray's default image is too old for torch's CUDA 13
         IamInstanceProfile: {Name: CHANGE-ME}
         MetadataOptions: {HttpTokens: required, HttpPutResponseHopLimit: 2}
         NetworkInterfaces:
@@ -49,10 +54,15 @@ available_node_types:
       InstanceType: g6.2xlarge
 
 # The launcher copies the token of `ray get-auth-token --generate` to the nodes.
-head_setup_commands: []  # the image has everything
+auth_mode: token
+setup_commands: []  # the image has everything
+head_setup_commands: []
+# The launcher runs these again on every `ray up`, and to recover a worker, so each first stops what is running.
 head_start_ray_commands:
+  - ray stop
   - >-
-    RAY_AUTH_MODE=token ray start --head --port=6379 --dashboard-host=127.0.0.1 --metrics-export-port=8080
+    ray start --head --port=6379 --dashboard-host=127.0.0.1 --metrics-export-port=8080 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
-  - RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379 --metrics-export-port=8080
+  - ray stop
+  - ray start --address=$RAY_HEAD_IP:6379 --metrics-export-port=8080

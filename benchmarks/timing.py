@@ -12,12 +12,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 COMMAND = Path(sys.executable).with_name("archive-restore")
 SAMPLE_SECONDS = 1
-_STAGE = re.compile(r"(?:Round \d+: )?(.*?) +done in ([\d.]+) s")
+_STAGE = re.compile(r"(?:Round \d+: )?(?P<title>.*?) +done in (?P<seconds>[\d.]+) s")
 
 
 def report(case: str, **figures: float) -> None:
@@ -27,7 +28,7 @@ def report(case: str, **figures: float) -> None:
 @dataclass
 class Cost:
     seconds: float = 0
-    all_gb: float = 0  # the peak of the proportional set size, over the command and all of Ray
+    all_gb: float = 0  # the peak of the proportional set size, over the command and its workers
     driver_gb: float = 0
     stages: dict[str, Sequence[float]] = field(default_factory=dict)  # seconds and peak, by its line in the log
     finished: bool = False
@@ -37,8 +38,8 @@ class Cost:
         return {"seconds": self.seconds, "all_gb": self.all_gb, "driver_gb": self.driver_gb}
 
     def add_stage(self, name: str, seconds: float, peak_gb: float) -> None:
-        before = self.stages.get(name, (0, 0))
-        self.stages[name] = before[0] + seconds, max(before[1], peak_gb)
+        seconds_before, peak_before_gb = self.stages.get(name, (0, 0))
+        self.stages[name] = seconds_before + seconds, max(peak_before_gb, peak_gb)
 
     @staticmethod
     def total(costs: Sequence[Cost]) -> Cost:
@@ -53,42 +54,67 @@ class Cost:
             report(f"{case}: {name}", seconds=seconds, all_gb=peak_gb)
 
 
+class _Sample(NamedTuple):
+    at: float
+    memory_gb: float
+
+
 def _memory_gb() -> float:
     """Of all that this process has started, a cluster included, but not an S3 server."""
     total = 0
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            total += process.memory_full_info().pss if process.name() != "minio" else 0
+            if process.name() != "minio":
+                total += process.memory_full_info().pss
     return total / 1e9
+
+
+def _peak_resident_gb(pid: int) -> float | None:
+    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(peak[1]) * 1024 / 1e9 if peak else None
+
+
+def _follow_log(run: subprocess.Popen, samples: list[_Sample], cost: Cost) -> None:
+    for line in run.stdout:
+        print(line, end="", file=sys.stderr)
+        stage = _STAGE.match(line)
+        if stage:
+            seconds = float(stage["seconds"])
+            since = time.monotonic() - seconds - SAMPLE_SECONDS
+            peak_gb = max((sample.memory_gb for sample in samples if sample.at > since), default=0.0)
+            cost.add_stage(stage["title"].lower(), seconds, peak_gb)
+
+
+def _sample_until(deadline: float, run: subprocess.Popen, samples: list[_Sample], cost: Cost) -> None:
+    """Or until the command ends."""
+    while (left := deadline - time.monotonic()) > 0:
+        with suppress(subprocess.TimeoutExpired):
+            if run.wait(min(SAMPLE_SECONDS, left)):
+                raise subprocess.CalledProcessError(run.returncode, run.args)
+            cost.finished = True
+            return
+        samples.append(_Sample(time.monotonic(), _memory_gb()))
+        cost.driver_gb = _peak_resident_gb(run.pid) or cost.driver_gb
 
 
 def measure(
     *arguments: object, program: Sequence[object] = (COMMAND,), kill_after: float = 1e9, interruptible: bool = False
 ) -> Cost:
     """If `interruptible`, Ctrl-C ends the command and gives its cost so far."""
-    began, cost, samples = time.monotonic(), Cost(), [(0.0, 0.0)]
     words = [str(word) for word in (*program, *arguments)]
+    cost = Cost()
+    samples: list[_Sample] = []
+    began = time.monotonic()
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as run:
-
-        def follow() -> None:
-            for line in run.stdout:
-                print(line, end="", file=sys.stderr)
-                if stage := _STAGE.match(line):
-                    since = time.monotonic() - float(stage[2]) - SAMPLE_SECONDS
-                    cost.add_stage(stage[1].lower(), float(stage[2]), max(gb * (at > since) for at, gb in samples))
-
-        (reader := threading.Thread(target=follow, daemon=True)).start()
-        with suppress(*[KeyboardInterrupt] * interruptible):
-            while (left := began + kill_after - time.monotonic()) > 0:
-                with suppress(subprocess.TimeoutExpired):
-                    if code := run.wait(min(SAMPLE_SECONDS, left)):
-                        raise subprocess.CalledProcessError(code, words)
-                    cost.finished = True
-                    break
-                samples.append((time.monotonic(), _memory_gb()))
-                if peak := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{run.pid}/status").read_text()):
-                    cost.driver_gb = int(peak[1]) * 1024 / 1e9
-        cost.seconds, cost.all_gb = time.monotonic() - began, max(gb for _, gb in samples)
+        reader = threading.Thread(target=_follow_log, args=(run, samples, cost), daemon=True)
+        reader.start()
+        try:
+            _sample_until(began + kill_after, run, samples, cost)
+        except KeyboardInterrupt:
+            if not interruptible:
+                raise
+        cost.seconds = time.monotonic() - began
+        cost.all_gb = max((sample.memory_gb for sample in samples), default=0.0)
         run.kill()
         reader.join(10)
     return cost

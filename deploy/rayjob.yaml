@@ -11,6 +11,7 @@ spec:
     env_vars:
       ARCHIVE_RESTORE_GPU_SHARE: "0.5"
       AWS_MAX_ATTEMPTS: "10"
+      RAY_task_oom_retries: "4"
   backoffLimit: 2  # each attempt resumes
   shutdownAfterJobFinishes: true
   ttlSecondsAfterFinished: 120  # time for a last scrape
@@ -28,7 +29,7 @@ spec:
           securityContext: {runAsNonRoot: true}
           containers:
             - name: ray-head
-              image: archive-restore:0.2.0
+              image: archive-restore:0.3.0
               envFrom: [{secretRef: {name: archive-restore-s3}}]
               resources:
                 requests: {cpu: "2", memory: 16Gi}
@@ -45,7 +46,7 @@ spec:
             securityContext: {runAsNonRoot: true}
             containers:
               - name: ray-worker
-                image: archive-restore:0.2.0
+                image: archive-restore:0.3.0
                 envFrom: [{secretRef: {name: archive-restore-s3}}]
                 resources:
                   limits: {cpu: "8", memory: 24Gi}
@@ -60,7 +61,7 @@ spec:
             securityContext: {runAsNonRoot: true}
             containers:
               - name: ray-worker
-                image: archive-restore:0.2.0
+                image: archive-restore:0.3.0
                 envFrom: [{secretRef: {name: archive-restore-s3}}]
                 resources:
                   limits: {cpu: "6", memory: 24Gi, nvidia.com/gpu: "1"}

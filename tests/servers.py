@@ -18,9 +18,12 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 PROGRAMS = Path(sys.executable).parent
 CHROMIUM_FLAGS = [
-    "--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
     "--no-first-run",
-]  # fmt: skip
+]
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
@@ -101,9 +104,8 @@ def prometheus_server(program, folder, token, targets, every="500ms"):
     address = f"127.0.0.1:{free_port()}"
 
     def query(text):
-        return json.loads(fetch(f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': text})}"))["data"][
-            "result"
-        ]
+        reply = fetch(f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': text})}")
+        return json.loads(reply)["data"]["result"]
 
     options = [f"--config.file={path}", f"--web.listen-address={address}", f"--storage.tsdb.path={folder / 'data'}"]
     with running([program, *options], **QUIET):

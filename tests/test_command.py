@@ -63,10 +63,8 @@ def test_a_local_run_uses_no_network_and_one_worker_gives_the_same_placements(re
     "moment", ["manifests/000000000001.json", "manifests/000000000002.json"], ids=["starting", "working"]
 )
 def test_ctrl_c_leaves_no_process_behind(heap, tmp_path, moment):
-    mark, arguments = (
-        uuid.uuid4().hex,
-        [COMMAND, "restore", heap / "scans", "--archive", tmp_path / "a", "--out", tmp_path / "o"],
-    )
+    mark = uuid.uuid4().hex
+    arguments = [COMMAND, "restore", heap / "scans", "--archive", tmp_path / "a", "--out", tmp_path / "o"]
     environment = os.environ | {"TEST_MARK": mark}
     arguments = ["env", "--default-signal=INT", *arguments]  # tests started in the background inherit it as ignored
     with subprocess.Popen(arguments, env=environment, stderr=subprocess.PIPE, text=True, start_new_session=True) as run:

@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 import subprocess
-from importlib.metadata import version
+import tomllib
 
 import kubernetes_validate
 import pytest
@@ -12,7 +12,10 @@ import yaml
 from servers import ROOT
 from support import need
 
+from archive_restore.runtime.executor import RETRIES
+
 DEPLOY = ROOT / "deploy"
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 
 
 @pytest.fixture
@@ -31,8 +34,33 @@ def test_the_cluster_file_fits_rays_schema_and_opens_nothing():
     assert nodes["head"]["resources"] == {"CPU": 0} and nodes["gpu"]["min_workers"] == 0 < nodes["gpu"]["max_workers"]
     assert nodes["cpu-spot"]["node_config"]["InstanceMarketOptions"] == {"MarketType": "spot"}
     assert not any(n["node_config"]["NetworkInterfaces"][0]["AssociatePublicIpAddress"] for n in nodes.values())
-    assert all("RAY_AUTH_MODE=token" in config[f"{role}_start_ray_commands"][0] for role in ("head", "worker"))
-    assert config["docker"]["image"].endswith(version("archive-restore"))
+    assert config["auth_mode"] == "token"
+    assert config["docker"]["image"].endswith(f":{PROJECT['version']}")
+
+
+def test_the_launcher_can_start_a_node_twice_with_its_token_and_its_gpu():
+    from ray.autoscaler._private.docker import docker_start_cmds
+    from ray.autoscaler._private.util import prepare_config
+
+    config = prepare_config(yaml.safe_load((ROOT / "ray_cluster.yaml").read_text()))
+    dockerfile = (DEPLOY / "Dockerfile").read_text()
+    home = re.search(r"^ENV HOME=(\S+)", dockerfile, re.M)[1]
+    docker = config["docker"]
+    start = docker_start_cmds(
+        "ubuntu", docker["image"], {"~/.ray/auth_token": ""}, "ray", docker["run_options"], "name", home, "docker"
+    )
+    assert ":/home/ray/.ray/auth_token " in start
+    assert "--env NVIDIA_VISIBLE_DEVICES=all" in start
+    assert all("ImageId" in node["node_config"] for node in config["available_node_types"].values())
+    for role in ("head", "worker"):
+        assert config[f"{role}_setup_commands"] == []
+        assert config[f"{role}_start_ray_commands"][0] == "ray stop"
+    assert "/source[aws]" in dockerfile and PROJECT["optional-dependencies"]["aws"][0].startswith("boto3")
+
+
+def test_the_image_and_the_job_bound_the_retries_after_running_out_of_memory():
+    assert f"RAY_task_oom_retries={RETRIES} " in (DEPLOY / "Dockerfile").read_text()
+    assert yaml.safe_load((DEPLOY / "runtime-env.yaml").read_text())["env_vars"]["RAY_task_oom_retries"] == str(RETRIES)
 
 
 def test_the_rayjobs_pods_are_valid_and_it_has_the_jobs_environment():
@@ -41,9 +69,9 @@ def test_the_rayjobs_pods_are_valid_and_it_has_the_jobs_environment():
     for group in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]):
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod"}, **group["template"]}
         kubernetes_validate.validate(pod, kubernetes_validate.latest_version(), strict=True)
-        assert pod["spec"]["containers"][0]["image"].endswith(version("archive-restore"))
+        assert pod["spec"]["containers"][0]["image"].endswith(f":{PROJECT['version']}")
     assert cluster["authOptions"]["mode"] == "token" and cluster["headGroupSpec"]["serviceType"] == "ClusterIP"
-    assert cluster["rayVersion"].split(".")[:2] == version("ray").split(".")[:2]
+    assert f"ray=={cluster['rayVersion']}" in (ROOT / "constraints.txt").read_text().split()
     assert yaml.safe_load(spec["runtimeEnvYAML"]) == yaml.safe_load((DEPLOY / "runtime-env.yaml").read_text())
 
 

@@ -48,21 +48,6 @@ def placements(bucket):
     return open_folder(f"{bucket}/restored").read([Span("placements.csv")])[0]
 
 
-class TestTheExecutorContract:
-    @pytest.fixture(scope="class")
-    @staticmethod
-    def driver(cluster):
-        script = [sys.executable, Path(__file__).with_name("executor_contract.py")]
-        environment = cluster.environment | {"RAY_ADDRESS": cluster.address}
-        with subprocess.Popen(script, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
-            yield run
-
-    @pytest.mark.parametrize("name", CHECKS)
-    def test_it_holds_on_ray(self, driver, name):
-        print(name, file=driver.stdin, flush=True)
-        assert json.loads(driver.stdout.readline()) == "passed on RayExecutor"
-
-
 def test_the_readmes_job_runs_under_prometheus_and_every_panel_has_data(cluster, bucket, restored, tmp_path):
     upload(restored, bucket, **{"empty.png": b""})
     port = free_port()
@@ -111,6 +96,21 @@ def test_the_readmes_job_runs_under_prometheus_and_every_panel_has_data(cluster,
         fetch(f"http://127.0.0.1:{cluster.metrics_ports[0]}/metrics")
 
 
+class TestTheExecutorContract:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def driver(cluster):
+        script = [sys.executable, Path(__file__).with_name("executor_contract.py")]
+        environment = cluster.environment | {"RAY_ADDRESS": cluster.address}
+        with subprocess.Popen(script, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
+            yield run
+
+    @pytest.mark.parametrize("name", CHECKS)
+    def test_it_holds_on_ray(self, driver, name):
+        print(name, file=driver.stdin, flush=True)
+        assert json.loads(driver.stdout.readline()) == "passed on RayExecutor"
+
+
 def test_a_stopped_job_resumes_when_it_is_submitted_again(cluster, bucket, restored):
     upload(restored, bucket)
     submit, *job = readme_job(bucket)
@@ -137,18 +137,8 @@ def test_a_stopped_job_resumes_when_it_is_submitted_again(cluster, bucket, resto
 )
 def test_a_failure_gives_a_failed_job_and_its_cause(cluster, heap, archive, cause, tmp_path):
     (tmp_path / "settings.toml").touch()
-    done = cluster.job(
-        "submit",
-        "--working-dir",
-        ".",
-        "--",
-        "archive-restore",
-        "ingest",
-        heap / "scans",
-        "--archive",
-        archive,
-        cwd=tmp_path,
-    )
+    ingest = ["archive-restore", "ingest", heap / "scans", "--archive", archive]
+    done = cluster.job("submit", "--working-dir", ".", "--", *ingest, cwd=tmp_path)
     assert done.returncode == 1
     assert cause in done.stdout and "Traceback" not in done.stdout
     last = max(cluster.api("jobs/"), key=lambda job: job["start_time"] * (job["type"] == "SUBMISSION"))
@@ -186,19 +176,8 @@ def test_actors_share_each_gpu_take_those_of_a_new_node_and_give_them_all_back(c
 def test_a_laptop_run_can_be_scraped_with_its_token(heap, tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_AUTH_TOKEN", token := "a-token-of-the-operators-own")
     port = free_port()
-    with running(
-        [
-            COMMAND,
-            "restore",
-            heap / "scans",
-            "--archive",
-            tmp_path / "a",
-            "--out",
-            tmp_path / "o",
-            "--metrics-port",
-            port,
-        ]
-    ) as run:
+    places = ["--archive", tmp_path / "a", "--out", tmp_path / "o"]
+    with running([COMMAND, "restore", heap / "scans", *places, "--metrics-port", port]) as run:
         eventually(lambda: "archive_restore_stage_items_done_total" in fetch(f"http://127.0.0.1:{port}/metrics", token))
         assert run.wait() == 0
     assert len(table(tmp_path / "o/placements.csv")) == 36
