@@ -1,1 +1,1 @@
-"""The networks, the join classifier and their shipped weights."""
+"""The networks and the join classifier that materials share, and the folders that hold their weights."""

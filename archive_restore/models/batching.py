@@ -22,26 +22,34 @@ class Batcher:
 
     @torch.inference_mode()
     def __call__(
-        self, run: Callable[[list[int]], Sequence[Output]], nodes: Sequence[int], device: torch.device
+        self, run: Callable[[list[int]], Sequence[Output]], node_counts: Sequence[int], device: torch.device
     ) -> list[Output]:
-        """`run` takes the places of a batch's items, and gives an output for each."""
-        waiting, done = np.argsort(nodes, kind="stable").tolist(), dict[int, Output]()
+        """An output for each item, in order. `run` takes the numbers of a batch's items, and gives their outputs."""
+        waiting = np.argsort(node_counts, kind="stable").tolist()
+        outputs: dict[int, Output] = {}
         while waiting:
-            totals = np.cumsum([nodes[item] for item in waiting])
-            count = max(int(np.searchsorted(totals, min(self.most_nodes, NODES_PER_BATCH[device.type]), "right")), 1)
+            batch = waiting[: self._how_many_fit([node_counts[item] for item in waiting], device)]
             try:
-                done |= zip(waiting[:count], run(waiting[:count]), strict=True)
-                del waiting[:count]
+                outputs.update(zip(batch, run(batch), strict=True))
             except torch.OutOfMemoryError:
-                if count == 1:
+                if len(batch) == 1:
                     raise
-                self.most_nodes = int(totals[count - 1]) // 2
-        return [done[item] for item in range(len(nodes))]
+                self.most_nodes = sum(node_counts[item] for item in batch) // 2
+            else:
+                del waiting[: len(batch)]
+        return [outputs[item] for item in range(len(node_counts))]
+
+    def _how_many_fit(self, node_counts: Sequence[int], device: torch.device) -> int:
+        """Of the first items; at least one, however large."""
+        most_nodes = min(self.most_nodes, NODES_PER_BATCH[device.type])
+        return max(int(np.searchsorted(np.cumsum(node_counts), most_nodes, side="right")), 1)
 
 
 @torch.inference_mode()
 def pair_logits(network: torch.nn.Module, inputs: Any) -> np.ndarray:
     """`inputs` is a named tuple of arrays, each with a row for each pair."""
-    starts = range(0, len(inputs[0]), PAIRS_PER_BATCH)
-    batches = (inputs._make(part[start : start + PAIRS_PER_BATCH] for part in inputs) for start in starts)
-    return np.concatenate([network(batch).cpu().numpy() for batch in batches])
+    logits = []
+    for start in range(0, len(inputs[0]), PAIRS_PER_BATCH):
+        batch = inputs._make(array[start : start + PAIRS_PER_BATCH] for array in inputs)
+        logits.append(network(batch).cpu().numpy())
+    return np.concatenate(logits)

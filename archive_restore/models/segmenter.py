@@ -15,65 +15,99 @@ from archive_restore.settings import NetworkSettings
 
 LEVELS = (1, 2, 3, 4, 4)  # each level's width, in units of `segmenter_width`; each halves the size
 STRIDE = 2 ** len(LEVELS)
-TILE_PX, TILE_MARGIN_PX = 1280, 96
-_OPPONENTS = torch.tensor([[0.3, 0.59, 0.11], [0.5, -0.5, 0.0], [0.25, 0.25, -0.5]]).T
+INPUT_CHANNELS = 5
+TILE_PX = 1280  # a large picture is covered tile by tile,
+TILE_MARGIN_PX = 96  # and each tile is seen with this much of its surroundings
+_OPPONENT_COLOURS = torch.tensor([[0.3, 0.59, 0.11], [0.5, -0.5, 0.0], [0.25, 0.25, -0.5]]).T
 
 
-def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, size, stride, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(True)
-    )
+def _conv_block(inputs: int, outputs: int, kernel_size: int = 3, stride: int = 1) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, kernel_size, stride, padding=1, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+def _halving_level(inputs: int, outputs: int) -> nn.Sequential:
+    kernel_size = 4 if inputs == INPUT_CHANNELS else 3
+    return nn.Sequential(_conv_block(inputs, outputs, kernel_size, stride=2), _conv_block(outputs, outputs))
+
+
+def _input_channels(pixels: Tensor, backing: Tensor) -> Tensor:
+    """(batch, INPUT_CHANNELS, height, width). The weights were trained with these scales.
+
+    They are the signed logarithm of the departure from the backing in three opponent colours, the plain departure in
+    brightness, and the backing's own green.
+    """
+    with torch.autocast(pixels.device.type, enabled=False):
+        departure = (pixels - backing) @ _OPPONENT_COLOURS.to(pixels.device)
+    channels = pixels.new_empty(*pixels.shape[:3], INPUT_CHANNELS)
+    channels[..., :3] = departure.abs().div_(3).add_(1).log_().copysign_(departure)
+    channels[..., 3] = departure[..., 0] / 40
+    channels[..., 4] = backing[..., 1] / 100 - 1.3
+    return channels.permute(0, 3, 1, 2)
 
 
 class Segmenter(nn.Module):
     def __init__(self, settings: NetworkSettings) -> None:
         super().__init__()
         widths = [settings.segmenter_width * level for level in LEVELS]
-        self.down = nn.ModuleList(
-            nn.Sequential(_layer(a, b, 4 if a == 5 else 3, 2), _layer(b, b)) for a, b in pairwise([5, *widths])
-        )
-        self.narrow = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in pairwise(widths))
-        self.up = nn.ModuleList(_layer(width, width) for width in widths[:-1])
-        self.head = nn.Conv2d(widths[0], 4, 1)
+        self.down = nn.ModuleList(_halving_level(finer, own) for finer, own in pairwise([INPUT_CHANNELS, *widths]))
+        self.narrow = nn.ModuleList(nn.Conv2d(coarser, own, kernel_size=1) for own, coarser in pairwise(widths))
+        self.up = nn.ModuleList(_conv_block(width, width) for width in widths[:-1])
+        self.head = nn.Conv2d(widths[0], 2 * 2, kernel_size=1)  # it works at half size, and answers for 2 x 2 pixels
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, pixels: Tensor, backing: Tensor) -> Tensor:
         """Both (batch, height, width, 3), with sides that are multiples of `STRIDE`. Returns a logit for each pixel."""
-        x = pixels.new_empty(*pixels.shape[:3], 5)
-        with torch.autocast(pixels.device.type, enabled=False):
-            departure = (pixels - backing) @ _OPPONENTS.to(pixels.device)
-        x[..., :3] = departure.abs().div_(3).add_(1).log_().copysign_(departure)
-        x[..., 3], x[..., 4] = departure[..., 0] / 40, backing[..., 1] / 100 - 1.3
-        features, skips = x.permute(0, 3, 1, 2), []
-        for layer in self.down:
-            skips.append(features := layer(features))
-        for narrow, up, skip in zip(self.narrow[::-1], self.up[::-1], skips[-2::-1], strict=True):
-            features = up(nn.functional.interpolate(narrow(features), scale_factor=2) + skip)
+        features = _input_channels(pixels, backing)
+        skips = []
+        for level in self.down:
+            features = level(features)
+            skips.append(features)
+        for number in reversed(range(len(self.up))):
+            doubled = nn.functional.interpolate(self.narrow[number](features), scale_factor=2)
+            features = self.up[number](doubled + skips[number])
         return nn.functional.pixel_shuffle(self.head(features), 2)[:, 0].float()
 
     @torch.inference_mode()
     def cover(self, pixels: np.ndarray, backing: np.ndarray) -> np.ndarray:
         """(height, width), from 0 for bare backing to 255."""
-        cover = np.empty(pixels.shape[:2], np.uint8)
-        for top in range(0, pixels.shape[0], TILE_PX):
-            for left in range(0, pixels.shape[1], TILE_PX):
-                y, x = max(top - TILE_MARGIN_PX, 0), max(left - TILE_MARGIN_PX, 0)
-                box = np.s_[y : top + TILE_PX + TILE_MARGIN_PX, x : left + TILE_PX + TILE_MARGIN_PX]
-                margins = [(0, -side % STRIDE) for side in cover[box].shape]
-                padded = (np.pad(picture[box], [*margins, (0, 0)], "edge") for picture in (pixels, backing))
-                with mixed_precision(torch.device("cpu")):
-                    logits = self(*(torch.from_numpy(picture)[None].float() for picture in padded))
-                tile = cover[top : top + TILE_PX, left : left + TILE_PX]
-                tile[:] = (
-                    logits[0, top - y :, left - x :][: tile.shape[0], : tile.shape[1]].sigmoid() * 255 + 0.5
-                ).numpy()
+        height, width = pixels.shape[:2]
+        cover = np.empty((height, width), np.uint8)
+        for top in range(0, height, TILE_PX):
+            for left in range(0, width, TILE_PX):
+                rows = _with_margins(top)
+                columns = _with_margins(left)
+                logits = self._logits(pixels[rows, columns], backing[rows, columns])
+                tile_logits = logits[top - rows.start :, left - columns.start :][:TILE_PX, :TILE_PX]
+                cover[top : top + TILE_PX, left : left + TILE_PX] = (tile_logits.sigmoid() * 255 + 0.5).numpy()
         return cover
+
+    def _logits(self, pixels: np.ndarray, backing: np.ndarray) -> Tensor:
+        """(height, width), for one picture of any size."""
+        with mixed_precision(torch.device("cpu")):
+            logits = self(_padded_batch(pixels), _padded_batch(backing))
+        return logits[0, : pixels.shape[0], : pixels.shape[1]]
+
+
+def _with_margins(tile_start: int) -> slice:
+    return slice(max(tile_start - TILE_MARGIN_PX, 0), tile_start + TILE_PX + TILE_MARGIN_PX)
+
+
+def _padded_batch(picture: np.ndarray) -> Tensor:
+    """A batch of one picture, whose last row and column are repeated up to a multiple of `STRIDE`."""
+    height, width = picture.shape[:2]
+    padded = np.pad(picture, [(0, -height % STRIDE), (0, -width % STRIDE), (0, 0)], "edge")
+    return torch.from_numpy(padded)[None].float()
 
 
 @lru_cache(maxsize=1)  # a worker keeps it between tasks
 def load_segmenter(weights: Weights) -> Segmenter:
+    """For inference only: each batch norm is folded into its convolution."""
     segmenter = weights.load(Segmenter(weights.networks), SEGMENTER)
-    for block in [module for module in segmenter.modules() if isinstance(module, nn.Sequential)]:
-        if isinstance(block[0], nn.Conv2d) and isinstance(block[1], nn.BatchNorm2d):
-            block[0], block[1] = nn.utils.fuse_conv_bn_eval(block[0], block[1]), nn.Identity()
+    blocks = [module for module in segmenter.modules() if isinstance(module, nn.Sequential)]
+    for block in blocks:
+        conv, norm, *_ = block
+        if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+            block[0] = nn.utils.fuse_conv_bn_eval(conv, norm)
+            block[1] = nn.Identity()
     return segmenter

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,53 +12,68 @@ import numpy as np
 if TYPE_CHECKING:
     import lightgbm
 
-REASONS = 3
+REASONS = 3  # kept for each join
+LARGEST_CODE = 32767  # a reason is stored as an int16
+
+Node = dict[str, Any]  # of a tree, as LightGBM dumps it
 
 
 def reason_code(name: str) -> int:
     """Stands for a feature in a table of joins, whatever features a later release adds. Below zero, it told against."""
-    return zlib.crc32(name.encode()) % 32767 + 1
+    return zlib.crc32(name.encode()) % LARGEST_CODE + 1
 
 
 class Trees:
     def __init__(self, booster: lightgbm.Booster, measured: Sequence[str]) -> None:
         """The trees may read any of the `measured` features, which name the columns that they are given."""
-        self.booster, self.names = booster, booster.feature_name()
+        self.booster = booster
+        self.names = booster.feature_name()
         self.columns = np.array([list(measured).index(name) for name in self.names])
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """Probabilities. An unknown feature is NaN."""
         return np.asarray(self.booster.predict(features[:, self.columns], num_threads=1))
 
-    @cached_property
-    def _pushes(self) -> np.ndarray:
-        """(trees, leaves, features): how far the splits on each feature moved the log-odds, on the way to each leaf."""
-        trees = [tree["tree_structure"] for tree in self.booster.dump_model()["tree_info"]]
-        pushes: dict[tuple[int, int], np.ndarray] = {}
-
-        def descend(number: int, node: dict[str, Any], so_far: np.ndarray) -> None:
-            if "split_feature" not in node:
-                pushes[number, node.get("leaf_index", 0)] = so_far
-            for child in (node[side] for side in ("left_child", "right_child") if side in node):
-                moved = so_far.copy()
-                moved[node["split_feature"]] += child.get("leaf_value", child.get("internal_value"))
-                moved[node["split_feature"]] -= node["internal_value"]
-                descend(number, child, moved)
-
-        for number, tree in enumerate(trees):
-            descend(number, tree, np.zeros(len(self.names), np.float32))
-        table = np.zeros((len(trees), max(leaf for _, leaf in pushes) + 1, len(self.names)), np.float32)
-        table[tuple(np.array(list(pushes)).T)] = list(pushes.values())
-        return table
-
     def reasons(self, features: np.ndarray) -> np.ndarray:
         """(rows, REASONS): the signed codes of the features that moved each row the most."""
         if not len(features):
             return np.empty((0, REASONS), np.int16)
+        contributions = self._contributions(features)
+        strongest = np.argsort(-np.abs(contributions), axis=1, kind="stable")[:, :REASONS]
+        signs = np.sign(np.take_along_axis(contributions, strongest, axis=1))
+        codes = np.array([reason_code(name) for name in self.names])
+        return (codes[strongest] * signs).astype(np.int16)
+
+    def _contributions(self, features: np.ndarray) -> np.ndarray:
+        """(rows, names): how far the splits on each feature moved the log-odds, over all trees."""
         leaves = np.asarray(self.booster.predict(features[:, self.columns], pred_leaf=True, num_threads=1))
         totals = np.zeros((len(features), len(self.names)), np.float32)
-        for pushes, reached in zip(self._pushes, leaves.T, strict=True):
-            totals += pushes[reached]
-        order = np.argsort(-np.abs(totals), axis=1, kind="stable")[:, :REASONS]
-        codes = np.array([reason_code(name) for name in self.names])
-        return (codes[order] * np.sign(np.take_along_axis(totals, order, 1))).astype(np.int16)
+        for by_leaf, reached in zip(self._leaf_contributions, leaves.T, strict=True):
+            totals += by_leaf[reached]
+        return totals
+
+    @cached_property
+    def _leaf_contributions(self) -> list[np.ndarray]:
+        """For each tree, (leaves, names): the contributions on the way to each leaf."""
+        tables = []
+        for tree in self.booster.dump_model()["tree_info"]:
+            at_root = np.zeros(len(self.names), np.float32)
+            by_leaf = dict(_leaves_under(tree["tree_structure"], at_root))
+            tables.append(np.array([by_leaf[leaf] for leaf in range(len(by_leaf))]))
+        return tables
+
+
+def _leaves_under(node: Node, contributions: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each leaf's number and the contributions on the way to it, given those on the way to `node`."""
+    if "split_feature" not in node:
+        yield node.get("leaf_index", 0), contributions  # a tree that is a single leaf does not number it
+        return
+    for child in (node["left_child"], node["right_child"]):
+        moved = contributions.copy()
+        moved[node["split_feature"]] += _log_odds(child)
+        moved[node["split_feature"]] -= _log_odds(node)
+        yield from _leaves_under(child, moved)
+
+
+def _log_odds(node: Node) -> float:
+    return node["leaf_value"] if "leaf_value" in node else node["internal_value"]

@@ -27,7 +27,9 @@ class FrescoDescriber(TornDescriber):
 
     def trace(self, rgba: np.ndarray, zoom: float, relief: Relief | None = None) -> Traced:
         traced = super().trace(rgba, zoom, relief)
-        return traced._replace(colours=front_colours(rgba)) if traced.outline else traced
+        if traced.outline is None:
+            return traced
+        return Traced(traced.outline, colours=front_colours(rgba))
 
     def pack(self, traced: Traced, encoded: Any) -> tuple[np.ndarray, np.ndarray]:
         assert traced.colours is not None

@@ -1,4 +1,4 @@
-"""The features, the pair network and the assembler."""
+"""Strips are ordered into pages. Each library is imported only when it is needed."""
 
 from __future__ import annotations
 

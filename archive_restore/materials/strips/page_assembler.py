@@ -1,9 +1,10 @@
-"""Puts one cluster's strips in order and cuts them into pages: weigh the seams, make the surest, and weigh again."""
+"""Puts a batch of strips in order and cuts them into pages: score the seams, make the surest, and score again."""
 
 from __future__ import annotations
 
+from itertools import product
+
 import numpy as np
-from scipy.special import logit
 
 from archive_restore.assembly.found_joins import (
     FOUND,
@@ -14,220 +15,142 @@ from archive_restore.assembly.found_joins import (
     found_joins,
     worth_reporting,
 )
-from archive_restore.geometry.poses import compose, invert
-from archive_restore.matching.fitting import SEED
 from archive_restore.matching.join_scorer import Evidence, JoinScorer
 from archive_restore.matching.outlines import Layout
-from archive_restore.materials.strips.edge_matching import StripEdges
-from archive_restore.materials.strips.feature_schema import EDGE_FEATURES, PAGE_FEATURES, STRIP_COLUMN
-from archive_restore.materials.strips.straightening import ROWS_PER_NODE
-from archive_restore.materials.strips.tour import best_paths
+from archive_restore.materials.strips.chains import Chains
+from archive_restore.materials.strips.cut_edges import gather_edges, strip_of
+from archive_restore.materials.strips.edge_matching import SeamCache, StripSeams, cut_samples, score_all_pairs
+from archive_restore.materials.strips.feature_schema import by_name
+from archive_restore.materials.strips.page_features import add_page_features
+from archive_restore.materials.strips.page_poses import pairs_in_layout, pose_seams, stand_upright
+from archive_restore.materials.strips.tour import on_best_tour
 from archive_restore.settings import AssemblySettings
 
-SHORTLIST = 4  # seams weighed for each free edge
-LEAST_ON_TOUR = 0.2  # a seam less likely than this does not hold back a rival
-PAGE_EDGE_SCORE = 0.0  # what an edge gets by staying free
+SHORTLIST = 4  # seams measured in full for each free edge
+OFF_TOUR_SHARE = 0.5  # of the lowest threshold: the most that a seam off the best tour keeps, so that it is not made
 TEMPERATURE = 5.0  # neighbouring nodes repeat each other, so their sum overstates the odds
-INKED, ORPHAN_SCORE = 0.015, 25.0
-_USUAL = [STRIP_COLUMN["score"], STRIP_COLUMN["shape_agreement"]]
 
 
 class PageAssembler:
-    """Changes `layout` in place. A chain is a run of joined strips; it has a free edge at each end."""
+    """The `Assembler` of strips. It changes `layout` in place."""
 
     def __init__(self, batch: FragmentBatch, layout: Layout, scorer: JoinScorer, settings: AssemblySettings) -> None:
-        self.batch, self.layout, self.scorer, self.settings = batch, layout, scorer, settings
-        self.edges = edges = StripEdges(batch.nodes, batch.details)
-        count = 2 * len(batch.nodes)
+        self.batch = batch
+        self.layout = layout
+        self.scorer = scorer
+        self.settings = settings
+        self.edges = gather_edges(batch.nodes, batch.details)
+        self.cache = SeamCache(self.edges)
+        self.chains = Chains(self.edges)
+        self.chains.link(self.cache.measure(pairs_in_layout(self.edges, layout)))
+        self.scores = np.full((len(self.edges), len(self.edges)), -np.inf, np.float32)  # of each edge with each
+        self.open_seams = self.cache.measure(np.empty((0, 2), int))
+        self.probabilities = np.empty(0)  # of the open seams
         self.made = [np.empty(0, FOUND)]
-        self.taken, self.far_ends, self.sizes = np.zeros(count, bool), np.arange(count) ^ 1, np.ones(count)
-        # Sums over each chain, as seen from each of its free edges.
-        self.widths_px, self.usual = edges.widths_px.repeat(2), np.zeros((count, len(_USUAL)))
-        self.upright = edges.upright + np.roll(edges.upright[self.far_ends], 2, axis=1)
-        self.lines = edges.signals[:, 1] + edges.signals[self.far_ends, 1, ::-1]
-        self.inked = edges.signals[:, 0].mean(1) > INKED
-        self.scores = np.full((count, count), -np.inf, np.float32)
-        self.known: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = {}
-        self.pairs, self.probabilities = np.empty((0, 2), int), np.empty(0)
-        self.features, _ = self._measured(self.pairs)
-        self._read_layout()
 
-    def consider(self, candidates: np.ndarray) -> None:
-        """Inside a cluster every free edge is a candidate for every other, whatever the search has listed."""
-        if len(free := np.flatnonzero(~self.taken)) and not np.isfinite(self.scores).any():
-            forbidden = self.batch.forbids(free[:, None] // 2, free // 2)
-            self.scores[np.ix_(free, free)] = np.where(forbidden, -np.inf, self.edges.all_pairs(free))
-            self._weigh()
+    def add_candidates(self, candidates: np.ndarray) -> None:
+        """Inside a batch every free edge is a candidate for every other, whatever the search has listed."""
+        free = self.chains.free_edges()
+        already_scored = np.isfinite(self.scores).any()
+        if already_scored or not len(free):
+            return
+        forbidden = self.batch.forbids(strip_of(free)[:, None], strip_of(free))
+        self.scores[np.ix_(free, free)] = np.where(forbidden, -np.inf, score_all_pairs(self.edges, free))
+        self._score_open_seams()
+
+    consider = add_candidates  # TEMP-ALIAS
 
     def join(self, sure_only: bool) -> None:
-        thresholds = self.settings.thresholds[: 1 if sure_only else None]
-        while reached := [threshold for threshold in thresholds if (self.probabilities >= threshold).any()]:
-            rows = np.flatnonzero(self.probabilities >= min(LEAST_ON_TOUR, reached[0]))
-            gains = logit(np.minimum(self.probabilities[rows], 1 - 1e-6)) - logit(min(LEAST_ON_TOUR, reached[0]) / 2)
-            toured = np.zeros(len(self.pairs), bool)
-            toured[rows] = best_paths(self.pairs[rows], gains, self.far_ends)
-            self.probabilities[~toured] = np.minimum(self.probabilities[~toured], 0.5 * thresholds[-1])
-            if len(rows := np.flatnonzero(self.probabilities >= reached[0])):
-                reasons = self.scorer.reasons(self.features[rows])
-                seeds = self._seeds(self.pairs[rows])
-                self.made.append(
-                    found_joins(seeds, self.probabilities[rows], used=True, reasons=reasons, **self._contest(rows))
-                )
-                for (a, b), seed in zip(self.pairs[rows].tolist(), seeds, strict=True):
-                    self._merge(a, b, seed)
-                self._weigh()
+        """Makes the seams of the best tour that reach the highest threshold that any seam does, until none does."""
+        thresholds = self.settings.thresholds[:1] if sure_only else self.settings.thresholds
+        while (threshold := highest_reached(thresholds, self.probabilities)) is not None:
+            off_tour = ~on_best_tour(self.open_seams.pairs, self.probabilities, self.chains.far_ends, threshold)
+            self.probabilities[off_tour] = np.minimum(self.probabilities[off_tour], OFF_TOUR_SHARE * thresholds[-1])
+            rows = np.flatnonzero(self.probabilities >= threshold)
+            if len(rows):
+                self._make(self.open_seams.take(rows), self.probabilities[rows])
+                self._score_open_seams()
 
     def snap(self, a: int, b: int, rotation: complex, translation: complex) -> np.ndarray:
-        """The seed nearest to a pose of strip `b` in `a`'s frame; or their best, if the pose is NaN."""
-        pairs = np.array([(2 * a + i, 2 * b + j) for i in range(2) for j in range(2)])
-        if not np.isnan(rotation):
-            pairs = np.array([self.edges.facing(np.array(a), np.array(b), (rotation, translation))])
-        return self._seeds(pairs[[self._measured(pairs)[0][:, STRIP_COLUMN["score"]].argmax()]])
+        """The posed seam nearest to a pose of strip `b` in `a`'s frame; or their best, if the pose is NaN."""
+        if np.isnan(rotation):
+            pairs = list(product((2 * a, 2 * a + 1), (2 * b, 2 * b + 1)))
+        else:
+            pairs = [self.edges.facing(a, b, (rotation, translation))]
+        seams = self.cache.measure(np.array(pairs))
+        best = by_name(seams.features)["score"].argmax(keepdims=True)
+        return pose_seams(self.edges, seams.take(best))
 
-    def lock(self, seeds: np.ndarray) -> None:
-        a, b = (
-            int(edge[0])
-            for edge in self.edges.facing(seeds["a"], seeds["b"], (seeds["rotation"], seeds["translation"]))
-        )
-        if not self.taken[[a, b]].any() and self.far_ends[a] != b:
-            self.made.append(found_joins(seeds, 1, used=True, locked=True))
-            self._merge(a, b, seeds[0])
+    def lock(self, posed: np.ndarray) -> None:
+        """Makes one join whatever its probability, unless an edge is taken or it would close a ring."""
+        seam = posed[0]
+        a, b = self.edges.facing(seam["a"], seam["b"], (seam["rotation"], seam["translation"]))
+        if self.chains.can_link(a, b):
+            self.made.append(found_joins(posed, 1, used=True, locked=True))
+            self._merge(self.cache.measure(np.array([[a, b]])), posed)
 
     def joins(self, least: float = LEAST_REPORTED) -> np.ndarray:
         """Of `FOUND`: the joins made, then the open seams."""
-        seeds = self._seeds(self.pairs)
-        rows = worth_reporting(seeds, self.probabilities, least, np.full(len(self.layout.assembly_of), LOOSE_QUOTA))
-        unused = found_joins(seeds[rows], self.probabilities[rows], reasons=self.scorer.reasons(self.features[rows]))
-        return np.concatenate([*self.made, unused])
+        posed = pose_seams(self.edges, self.open_seams)
+        quotas = np.full(len(self.batch.nodes), LOOSE_QUOTA)
+        rows = worth_reporting(posed, self.probabilities, least, quotas)
+        reasons = self.scorer.reasons(self.open_seams.features[rows])
+        return np.concatenate([*self.made, found_joins(posed[rows], self.probabilities[rows], reasons=reasons)])
 
     def finish(self) -> None:
-        """Stands each chain upright, and marks the edges that are taken."""
-        layout = self.layout
-        for end in np.flatnonzero(
-            ~self.taken & (self.far_ends > np.arange(len(self.taken))) & (self.sizes > 1)
-        ).tolist():
-            rotation = 1j ** (1 + self.upright[end].argmax()) / (
-                layout.rotations[end // 2] * self.edges.runs(np.array(end))
-            )
-            members = layout.assembly_of == layout.assembly_of[end // 2]
-            layout.rotations[members], layout.translations[members] = (
-                rotation * layout.rotations[members],
-                rotation * layout.translations[members],
-            )
-        layout.free[:] = ~self.taken.repeat(self.batch.counts.repeat(2) // 2)
+        """Stands each page upright, and marks the nodes of the edges that are taken."""
+        stand_upright(self.edges, self.chains, self.layout)
+        nodes_per_edge = self.batch.counts.repeat(2) // 2
+        self.layout.free[:] = ~self.chains.taken.repeat(nodes_per_edge)
 
-    def _contest(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """Against every other edge of the cluster, with the strip on the page's left first."""
-        pairs = self.pairs[rows]
-        ways = self.upright[pairs, 0] - self.upright[pairs, 2]
-        pairs = np.where(ways[:, :1] >= ways[:, 1:], pairs, pairs[:, ::-1])
-        rivals = self.scores[pairs]
-        np.put_along_axis(rivals, pairs[:, ::-1, None], -np.inf, axis=2)
-        return contest(self.features[rows, STRIP_COLUMN["rigid_score"]], rivals, TEMPERATURE)
+    def _score_open_seams(self) -> None:
+        """Shortlists the free edges afresh, since each join has taken rivals away, and scores those seams."""
+        free = self.chains.free_edges()
+        free_scores = self.scores[np.ix_(free, free)]
+        chain_of = self.layout.assembly_of[strip_of(free)]
+        free_scores[chain_of[:, None] == chain_of] = -np.inf
+        seams = self.cache.measure(free[shortlist(free_scores)])
+        self.open_seams = seams
+        if not len(seams.pairs):
+            self.probabilities = np.empty(0)
+            return
+        add_page_features(seams, self.edges, self.chains, free_scores)
+        posed = pose_seams(self.edges, seams)
+        evidence = Evidence(posed, seams.features, lambda rows: cut_samples(self.edges, seams.take(rows)))
+        self.probabilities = self.scorer(evidence, np.arange(len(posed)))
+        self.cache.keep_network_logits(seams)
 
-    def _read_layout(self) -> None:
-        """Links the strips that earlier rounds have laid side by side."""
-        assembly_of, rotations, translations = self.layout.assembly_of, self.layout.rotations, self.layout.translations
-        across = ((rotations * self.edges.centres + translations) / (rotations * self.edges.downs)[assembly_of]).imag
-        order = np.lexsort((across, assembly_of))
-        a, b = (part[assembly_of[order[1:]] == assembly_of[order[:-1]]] for part in (order[:-1], order[1:]))
-        pairs = np.stack(
-            self.edges.facing(a, b, compose(invert((rotations[a], translations[a])), (rotations[b], translations[b]))),
-            1,
-        )
-        self._measured(pairs)
-        for first, second in pairs.tolist():
-            self._link(first, second)
+    def _make(self, seams: StripSeams, probabilities: np.ndarray) -> None:
+        posed = pose_seams(self.edges, seams)
+        reasons = self.scorer.reasons(seams.features)
+        self.made.append(found_joins(posed, probabilities, used=True, reasons=reasons, **self._contest(seams)))
+        self._merge(seams, posed)
 
-    def _measured(self, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The features and slips of pairs of edges. Each pair is measured once."""
-        keys = [(a, b) for a, b in pairs.tolist()]
-        new = [key for key in keys if key not in self.known]
-        values, slips = self.edges.compare(np.array(new, int).reshape(-1, 2))
-        features = np.pad(values, ((0, 0), (0, len(PAGE_FEATURES))), constant_values=np.nan).astype(np.float32)
-        self.known |= zip(new, zip(features, slips, strict=True), strict=True)
-        if not keys:
-            return features, slips
-        return np.stack([self.known[key][0] for key in keys]), np.stack([self.known[key][1] for key in keys])
+    def _merge(self, seams: StripSeams, posed: np.ndarray) -> None:
+        for seam in posed:
+            self.layout.lay_against(int(seam["a"]), int(seam["b"]), (seam["rotation"], seam["translation"]))
+        self.chains.link(seams)
 
-    def _seeds(self, pairs: np.ndarray) -> np.ndarray:
-        seeds, slips = np.zeros(len(pairs), SEED), self._measured(pairs)[1]
-        (seeds["a"], seeds["b"]), seeds["score"] = pairs.T // 2, 1
-        seeds["rotation"], seeds["translation"] = self.edges.pose(pairs[:, 0], pairs[:, 1], slips.mean(1))
-        down_px = self.edges.nodes * ROWS_PER_NODE / 2 - self.edges.busiest_rows(pairs, slips)[:, 0]
-        beside = down_px - 0.5j * self.edges.widths_px[seeds["b"]]
-        seeds["place"] = self.edges.centres[seeds["b"]] + self.edges.runs(pairs[:, 1]) * beside
-        return seeds
-
-    def _link(self, a: int, b: int) -> None:
-        (features, slips), far_a, far_b = self.known[a, b], self.far_ends[a], self.far_ends[b]
-        ends, slip = [far_a, far_b], round(slips.mean())
-        self.taken[[a, b]], self.far_ends[ends] = True, ends[::-1]
-        self.sizes[ends], self.widths_px[ends] = self.sizes[[a, b]].sum(), self.widths_px[[a, b]].sum()
-        self.usual[ends] = self.usual[a] + self.usual[b] + features[_USUAL]
-        self.upright[ends] = self.upright[ends] + self.upright[[b, a]]
-        self.lines[ends] = self.lines[ends] + np.roll(self.lines[[b, a]], slip, axis=1)
-
-    def _merge(self, a: int, b: int, seed: np.void) -> None:
-        self.layout.lay_against(int(seed["a"]), int(seed["b"]), (seed["rotation"], seed["translation"]))
-        self._measured(np.array([[a, b]]))
-        self._link(a, b)
-
-    def _weigh(self) -> None:
-        """Shortlists the free edges afresh, since each join has taken rivals away, and judges those seams."""
-        free = np.flatnonzero(~self.taken)
-        scores = self.scores[np.ix_(free, free)]
-        scores[self.layout.assembly_of[free // 2, None] == self.layout.assembly_of[free // 2]] = -np.inf
-        best = np.argsort(-scores, axis=1, kind="stable")[:, :SHORTLIST]
-        listed = np.stack([np.arange(len(free)).repeat(best.shape[1]), best.ravel()], axis=1)
-        listed = np.unique(np.sort(listed[np.isfinite(scores[tuple(listed.T)])], axis=1), axis=0)
-        self.pairs, self.probabilities = free[listed], np.empty(0)
-        self.features, slips = self._measured(self.pairs)
-        if len(listed):
-            self.features[:, len(EDGE_FEATURES) : -1] = self._context(scores, listed, slips)
-            evidence = Evidence(
-                self._seeds(self.pairs), self.features, lambda rows: self.edges.samples(self.pairs[rows], slips[rows])
-            )
-            self.probabilities = self.scorer(evidence, np.arange(len(listed)))
-            for (a, b), network in zip(self.pairs.tolist(), self.features[:, -1], strict=True):
-                self.known[a, b][0][-1] = network
-
-    def _context(self, scores: np.ndarray, listed: np.ndarray, slips: np.ndarray) -> np.ndarray:
-        """The values of `PAGE_FEATURES`, less the last."""
-        own, pairs, (a, b) = self.features[:, STRIP_COLUMN["score"]], self.pairs, self.pairs.T
-        leads = np.sort(own[:, None] - _best_rivals(listed, np.stack([own, own], 1)), axis=1)
-        offers = np.stack([own, own], 1)
-        for _ in range(4):  # a rival that has a better partner of its own is no rival
-            offers = own[:, None] - np.maximum(_best_rivals(listed, offers), PAGE_EDGE_SCORE)[:, ::-1]
-        settled = own - np.maximum(_best_rivals(listed, offers), PAGE_EDGE_SCORE).sum(1)
-        leading = np.ma.masked_invalid(np.sort(scores, axis=1)[:, -16:-1])
-        prominence = np.sort(
-            (own[:, None] - leading.mean(1).filled(0)[listed]) / (leading.std(1).filled(0) + 5)[listed]
-        )
-        lines = self.lines - self.lines.mean(1, keepdims=True)
-        lines /= np.linalg.norm(lines, axis=1, keepdims=True) + 1e-3
-        rows = np.arange(lines.shape[1])
-        across = (rows[-1] - rows - np.rint(slips.mean(1, keepdims=True)).astype(int)) % len(rows)
-        ways = self.upright[:, :2] - self.upright[:, 2:]
-        seams = self.sizes[pairs].sum(1, keepdims=True) - 2
-        usual = np.divide(self.usual[a] + self.usual[b], seams, out=np.full((len(a), 2), np.nan), where=seams > 0)
-        # Where many cut letters find no other half, strips are missing, and a fair match may be a neighbour but one.
-        orphans = self.inked[~self.taken] & (scores.max(1) < ORPHAN_SCORE)
-        shares = len(scores), *np.array([self.inked[~self.taken].sum(), orphans.sum()]) / (self.inked.sum() + 1)
-        widths = self.widths_px[pairs] / self.edges.lengths_px[pairs // 2]
-        return np.column_stack([
-            leads, settled, prominence, np.sort(self.sizes[pairs]), widths.sum(1), widths.min(1),
-            (lines[a] * np.take_along_axis(lines[b], across, 1)).sum(1),
-            -(np.arcsinh(ways[a]) * np.arcsinh(ways[b])).sum(1),
-            own / (np.abs(usual[:, 0]) + 10), self.features[:, _USUAL[1]] - usual[:, 1], np.tile(shares, (len(a), 1)),
-        ])  # fmt: skip
+    def _contest(self, seams: StripSeams) -> dict[str, np.ndarray]:
+        """Each seam against every other partner of its two edges, with the strip on the page's left first."""
+        upright_odds = self.chains.ways_up()[seams.pairs, 0]
+        left_is_first = upright_odds[:, :1] >= upright_odds[:, 1:]
+        pairs = np.where(left_is_first, seams.pairs, seams.pairs[:, ::-1])
+        rivals = self.scores[pairs]  # (seams, 2, edges)
+        partners = pairs[:, ::-1, None]
+        np.put_along_axis(rivals, partners, -np.inf, axis=2)
+        return contest(by_name(seams.features)["rigid_score"], rivals, TEMPERATURE)
 
 
-def _best_rivals(ends: np.ndarray, offers: np.ndarray) -> np.ndarray:
-    """(seams, 2): at each end of each seam, the best that any other seam offers there."""
-    flat, values = ends.ravel(), offers.ravel()
-    order = np.lexsort((-values, flat))
-    first = np.searchsorted(flat[order], flat)
-    rival = np.minimum(first + (order[first] == np.arange(len(flat))), len(flat) - 1)
-    alone = (flat[order[rival]] != flat) | (order[rival] == np.arange(len(flat)))
-    return np.where(alone, PAGE_EDGE_SCORE, values[order[rival]]).reshape(-1, 2)
+def highest_reached(thresholds: tuple[float, ...], probabilities: np.ndarray) -> float | None:
+    """The first of the falling `thresholds` that any of the probabilities reaches."""
+    return next((threshold for threshold in thresholds if (probabilities >= threshold).any()), None)
+
+
+def shortlist(scores: np.ndarray) -> np.ndarray:
+    """(seams, 2): each edge with its best few partners, every pair once and in order. -inf rules a pair out."""
+    partners = np.argsort(-scores, axis=1, kind="stable")[:, :SHORTLIST]
+    edges = np.arange(len(scores)).repeat(partners.shape[1])
+    allowed = np.isfinite(scores[edges, partners.ravel()])
+    pairs = np.stack([edges, partners.ravel()], axis=1)[allowed]
+    return np.unique(np.sort(pairs, axis=1), axis=0)

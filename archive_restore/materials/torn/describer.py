@@ -26,7 +26,9 @@ class TornDescriber:
 
     def trace(self, rgba: np.ndarray, zoom: float, relief: Relief | None = None) -> Traced:
         ribbon = trace_ribbon(rgba, zoom, relief)
-        return Traced(ribbon if ribbon and len(ribbon.points) <= MAX_OUTLINE_POINTS else None)
+        if ribbon is None or len(ribbon.points) > MAX_OUTLINE_POINTS:
+            return Traced(None)
+        return Traced(ribbon)
 
     def pack(self, traced: Traced, encoded: Any) -> tuple[np.ndarray, np.ndarray]:
         return pack_nodes(traced.outline, encoded), NO_DETAIL
