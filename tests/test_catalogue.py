@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 
 from archive_restore.errors import CatalogueError
-from archive_restore.readers.catalogue import Details, read_catalogue
+from archive_restore.readers.catalogue import Details, match_rows, read_catalogue_rows
 from archive_restore.stages.scan_listing import take_delivery
 
 FILES = ["box 1/Plate_A.tif", "box 1/plate_b.tif", "box 2/plate_b.tif"]
@@ -15,6 +15,11 @@ EXPECTED = {
     FILES[0]: Details("007", "recto", 1200, {"note": "Müller café"}),
     FILES[1]: Details("007", "verso", 76.2, {"note": ""}),
 }
+
+
+def read_catalogue(name, data, files):
+    details, unmatched = match_rows(read_catalogue_rows(name, data), files)
+    return details, [row.file for row in unmatched]
 
 
 def workbook():
@@ -42,7 +47,7 @@ SAVED = {
     "with a title and empty rows": ("Papyri, box 1\n\n" + CLEAN.replace("\n", "\n,,,,\n")).encode(),
     "typed loosely": (
         "Inventory Number, File Name , SIDE, Resolution (dpi), note\n"
-        "007, plate_a, Front, 1200 dpi, Müller café\n007, D:\\scans\\Box 1\\PLATE_B.TIF, v., 76.2\n"
+        "007, plate_a, \uff26ront, 1200 dpi, Müller café\n007, D:\\scans\\Box 1\\PLATE_B.TIF, v., 76.2\n"
     ).encode(),
     "xlsx": workbook(),
 }
@@ -58,11 +63,19 @@ def test_several_rows_for_one_plate_are_merged_and_absent_files_are_listed():
     assert read_catalogue("c", data, FILES) == ({FILES[0]: Details("1; 2", "", 300)}, ["lost.tif"])
 
 
+def test_a_row_that_matches_nothing_is_kept_whole_for_a_later_box():
+    rows = read_catalogue_rows("c.csv", b"file,side\nPlate_A.tif,r\nbox 3/new.tif,v\n")
+    _, waiting = match_rows(rows, FILES)
+    assert [row.where for row in waiting] == ["c.csv, row 3"]
+    assert match_rows(waiting, ["box 3/new.tif"]) == ({"box 3/new.tif": Details(side="verso")}, [])
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("a,b\n1,2\n", "c.csv: no row near the top has a column headed `file`"),
         ("file,dpi\nPlate_A.tif,high\n", "row 2: dpi 'high' is not a number"),
+        ("file,dpi\nnot here yet.tif,high\n", "row 2: dpi 'high' is not a number"),
         ("file,side\nPlate_A.tif,left\n", "row 2: side 'left' is neither"),
         ("file\nplate_b.tif\n", "row 2: 'plate_b.tif' could be box 1/plate_b.tif or box 2/plate_b.tif"),
         ("file,dpi\nPlate_A.tif,300\n\nPlate_A.tif,600\n", "row 4: dpi 600.0 contradicts"),

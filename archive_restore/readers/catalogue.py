@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 
 from archive_restore.errors import CatalogueError
 from archive_restore.readers.file_names import SIDE_WORDS, Side
-from archive_restore.readers.spreadsheets import FileNames, Table
+from archive_restore.readers.spreadsheets import Table
+from archive_restore.readers.typed_names import FileNames, plain
 
 DPI_RANGE = (10, 20_000)
 _HEADINGS = {
@@ -50,7 +51,7 @@ def read_catalogue_rows(name: str, data: bytes) -> list[CatalogueRow]:
                 inventory=values["inventory"],
                 side=_parse_side(values["side"]),
                 dpi=_parse_dpi(values["dpi"]),
-                columns={heading: cells[column] for column, heading in free_columns.items()},
+                columns={heading: cells.get(column, "") for column, heading in free_columns.items()},
             )
             rows.append(CatalogueRow(values["file"], details, table.where))
     return rows
@@ -81,16 +82,16 @@ def read_catalogue(name: str, data: bytes, files: Sequence[str]) -> tuple[dict[s
 def _free_columns(table: Table) -> dict[int, str]:
     """The heading of each column that has no role. A repeated heading takes its column's number."""
     headings = {}
-    for column, heading in enumerate(table.header):
-        if not heading or column in table.roles.values():
-            continue
-        repeated = heading in table.header[:column]
-        headings[column] = f"{heading} {column + 1}" if repeated else heading
+    seen = set()
+    for column, heading in table.header.items():
+        if column not in table.roles.values():
+            headings[column] = f"{heading} {column + 1}" if heading in seen else heading
+        seen.add(heading)
     return headings
 
 
 def _parse_side(cell: str) -> Side:
-    word = cell.lower().strip(". ")
+    word = plain(cell).strip(". ")
     if word in _NOT_KNOWN:
         return ""
     if word not in SIDE_WORDS:
@@ -99,7 +100,7 @@ def _parse_side(cell: str) -> Side:
 
 
 def _parse_dpi(cell: str) -> float:
-    number = re.sub(r"\s|[dp]pi$", "", cell.lower()).removeprefix("'")
+    number = re.sub(r"\s|[dp]pi$", "", plain(cell)).removeprefix("'")
     if number in _NOT_KNOWN:
         return 0
     number = re.sub(r"^(\d)[.,'](\d{3})(?![\de])", r"\1\2", number)  # 1,200 and 1.200 can only be thousands

@@ -6,38 +6,49 @@ from typing import Literal, NamedTuple
 
 from archive_restore.errors import CatalogueError
 from archive_restore.readers.spreadsheets import Table
+from archive_restore.readers.typed_names import plain
 
+Answer = Literal["right", "wrong", "undo"]
 _HEADINGS = {
     "a": ("(fragment|piece)?(a|1)", "ainventory|inventorya", "left|first"),
     "b": ("(fragment|piece)?(b|2)", "binventory|inventoryb", "right|second"),
     "verdict": ("verdicts?", "answer|decision"),
     "who": ("who|by|reviewer|checkedby",),
 }
-_ANSWERS: dict[str, Literal["right", "wrong", "undo"]] = {
+_ANSWERS: dict[str, Answer] = {
     **dict.fromkeys(("right", "correct", "yes", "y", "true", "1"), "right"),
     **dict.fromkeys(("wrong", "incorrect", "no", "n", "false", "0"), "wrong"),
     "undo": "undo",
 }
-_OPEN = ("", "-", "?", "skip", "unsure")
+_UNANSWERED = ("", "-", "?", "skip", "unsure")
 
 
 class VerdictRow(NamedTuple):
     a: str
     b: str
-    verdict: Literal["right", "wrong", "undo"]
+    verdict: Answer
     who: str
-    where: str
+    where: str  # for messages: "answers.csv, row 7"
 
 
 def read_verdicts(name: str, data: bytes, known_joins: bool = False) -> list[VerdictRow]:
     """Rows with no answer are passed over. A table of `known_joins` may lack the column: all its pairs are right."""
-    found = []
-    with Table(name, data, _HEADINGS, ("a", "b") if known_joins else ("a", "b", "verdict")) as table:
-        for value, _ in table:
-            word = value["verdict"].casefold().strip(". ") if "verdict" in table.roles else "right"
-            if word in _OPEN or not (value["a"] or value["b"]):
+    required = ("a", "b") if known_joins else ("a", "b", "verdict")
+    rows = []
+    with Table(name, data, _HEADINGS, required) as table:
+        for values, _ in table:
+            if not values["a"] and not values["b"]:
                 continue
-            if word not in _ANSWERS:
-                raise CatalogueError(f"the verdict {value['verdict']!r} is none of right, wrong and undo")
-            found.append(VerdictRow(value["a"], value["b"], _ANSWERS[word], value["who"], table.where))
-    return found
+            answer = _parse_answer(values["verdict"]) if "verdict" in table.roles else "right"
+            if answer:
+                rows.append(VerdictRow(values["a"], values["b"], answer, values["who"], table.where))
+    return rows
+
+
+def _parse_answer(cell: str) -> Answer | None:
+    word = plain(cell).strip(". ")
+    if word in _UNANSWERED:
+        return None
+    if word not in _ANSWERS:
+        raise CatalogueError(f"the verdict {cell!r} is none of right, wrong and undo")
+    return _ANSWERS[word]
