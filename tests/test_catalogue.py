@@ -23,7 +23,8 @@ def read_catalogue(name, data, files):
 
 
 def workbook():
-    book, stream = openpyxl.Workbook(), io.BytesIO()
+    book = openpyxl.Workbook()
+    stream = io.BytesIO()
     book.active.append(["Read me first"])
     sheet = book.create_sheet()
     for row in (

@@ -36,6 +36,10 @@ def vips(array=RGB):
     return pyvips.Image.new_from_array(array, interpretation="srgb")
 
 
+def mean_error(data, expected):
+    return np.abs(decode(data).pixels.astype(int) - expected).mean()
+
+
 WHOLE = {
     "png": lambda: pillow(RGB, "PNG"),
     "16-bit png": lambda: vips().colourspace("rgb16").pngsave_buffer(),
@@ -89,7 +93,8 @@ def test_16_bit_grey_is_scaled_and_not_clipped(save):
 
 
 def test_palette_bilevel_and_grey_with_alpha():
-    palette, alpha = Image.fromarray(RGB).quantize(64), np.where(RGB[..., 0] > 128, 255, 0).astype(np.uint8)
+    palette = Image.fromarray(RGB).quantize(64)
+    alpha = np.where(RGB[..., 0] > 128, 255, 0).astype(np.uint8)
     for kind in ("PNG", "BMP", "TIFF", "GIF"):
         assert np.array_equal(decode(pillow(palette, kind)).pixels[..., :3], np.asarray(palette.convert("RGB")))
     assert np.array_equal(decode(pillow(alpha > 0, "TIFF", compression="group4")).pixels[..., 0], alpha)
@@ -100,24 +105,16 @@ def test_palette_bilevel_and_grey_with_alpha():
 def test_cmyk_goes_through_its_profile_or_else_the_plain_formula():
     dull = (RGB // 2 + 64).astype(np.uint8)
     with_profile = vips(dull).icc_transform("cmyk", input_profile="srgb").tiffsave_buffer()
-    assert np.abs(decode(with_profile).pixels.astype(int) - dull).mean() < 3
-    for kind in ("TIFF", "JPEG"):
-        assert (
-            np.abs(
-                decode(
-                    pillow(Image.fromarray(dull).convert("CMYK"), kind, quality=98)
-                    if kind == "JPEG"
-                    else pillow(Image.fromarray(dull).convert("CMYK"), kind)
-                ).pixels.astype(int)
-                - dull
-            ).mean()
-            < 2
-        )
+    assert mean_error(with_profile, dull) < 3
+    inks = Image.fromarray(dull).convert("CMYK")
+    assert mean_error(pillow(inks, "TIFF"), dull) < 2
+    assert mean_error(pillow(inks, "JPEG", quality=98), dull) < 2
 
 
 def jp2_with_profile(array, profile):
     data = pillow(array, "JPEG2000")
-    header, colour = data.index(b"jp2h") - 4, data.index(b"colr") - 4
+    header = data.index(b"jp2h") - 4
+    colour = data.index(b"colr") - 4
     box = struct.pack(">I", len(profile) + 11) + b"colr\x02\0\0" + profile
     size = struct.pack(">I", int.from_bytes(data[header : header + 4]) + len(box) - 15)
     return data[:header] + size + data[header + 4 : colour] + box + data[colour + 15 :]
@@ -126,10 +123,11 @@ def jp2_with_profile(array, profile):
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "JPEG2000"])
 def test_an_icc_profile_is_applied(kind):
     wide = vips().icc_transform("p3", input_profile="srgb")
-    array, profile = wide.numpy(), wide.get("icc-profile-data")
+    array = wide.numpy()
+    profile = wide.get("icc-profile-data")
     data = jp2_with_profile(array, profile) if kind == "JPEG2000" else pillow(array, kind, icc_profile=profile)
     assert np.abs(array.astype(int) - RGB).mean() > 4
-    assert np.abs(decode(data).pixels.astype(int) - RGB).mean() < 0.6
+    assert mean_error(data, RGB) < 0.6
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "TIFF", "PNG", "WEBP"])
@@ -140,10 +138,7 @@ def test_an_exif_turn_is_applied_once(kind, orientation, stored):
     exif = Image.Exif()
     exif[274] = orientation
     options = {} if kind in ("TIFF", "PNG") else {"quality": 98}
-    assert (
-        np.abs(decode(pillow(np.ascontiguousarray(stored), kind, exif=exif, **options)).pixels.astype(int) - RGB).mean()
-        < 3
-    )
+    assert mean_error(pillow(np.ascontiguousarray(stored), kind, exif=exif, **options), RGB) < 3
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "TIFF", "BMP"])

@@ -46,9 +46,7 @@ def on_blue(mask):
 def whole_mask(found, shape):
     mask = np.zeros(shape[:2], bool)
     for cutout in found.cutouts:
-        mask[cutout.top : cutout.top + len(cutout.alpha), cutout.left : cutout.left + cutout.alpha.shape[1]] |= (
-            cutout.alpha > 127
-        )
+        cutout.box.within(mask)[:] |= cutout.alpha > 127
     return mask
 
 
@@ -64,7 +62,8 @@ def whole_mask(found, shape):
 def test_every_piece_is_found_to_a_fraction_of_a_pixel_and_the_equipment_set_aside(backing, picture):
     pieces = torn(picture)
     plate, corners = lay_out(np.random.default_rng(1), pieces, backing)
-    found, truth = find(through_jpeg(plate, 90)), np.zeros(plate.shape[:2], bool)
+    found = find(through_jpeg(plate, 90))
+    truth = np.zeros(plate.shape[:2], bool)
     for piece, corner in zip(pieces, corners, strict=True):
         truth[int(corner.imag) :, int(corner.real) :][: piece.shape[0], : piece.shape[1]] |= piece[..., 3] > 0
     assert len(found.cutouts) == 12
@@ -112,20 +111,21 @@ def test_an_empty_plate_has_no_pieces_even_with_its_ruler():
 )
 def test_a_scan_that_is_all_fragment_is_one_fragment(picture):
     (cutout,) = find(picture).cutouts
-    assert measure(cutout)[1] == picture.shape[0] * picture.shape[1]
+    assert measure(cutout).area_px == picture.shape[0] * picture.shape[1]
 
 
 def test_strips_that_fill_more_of_the_sheet_than_its_card_are_the_pieces():
     sheet = np.full((900, 640, 3), (250, 180, 80), np.uint8)
+    text = np.tile(page((255,) * 3, (0,) * 3), (3, 1, 1))[:900]
     for number in range(12):
-        sheet[:, 14 + 52 * number :][:, :36] = np.tile(page((255,) * 3, (0,) * 3), (3, 1, 1))[:900, 36 * number :][
-            :, :36
-        ]
+        left = 14 + 52 * number
+        sheet[:, left : left + 36] = text[:, 36 * number : 36 * (number + 1)]
     assert [cutout.alpha.shape for cutout in find(through_jpeg(sheet, 90)).cutouts] == [(900, 36)] * 12
 
 
 def test_the_users_alpha_or_mask_wins():
-    plate, wanted = on_blue(blob(250 + 200j, 150)), blob(100 + 100j, 50) | blob(400 + 300j, 40)
+    plate = on_blue(blob(250 + 200j, 150))
+    wanted = blob(100 + 100j, 50) | blob(400 + 300j, 40)
     alpha = wanted * np.uint8(255)
     grey = np.dstack([alpha] * 3)
     for found in (find(np.dstack([plate, alpha])), find(plate, grey), find(plate, ~grey), find(plate, grey // 255)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,19 @@ MAX_PIECES = 5000
 Cover = Callable[[np.ndarray, np.ndarray], np.ndarray]  # a scan and its bare backing -> how much covers each pixel
 
 
+class Box(NamedTuple):
+    """In pixels."""
+
+    left: int
+    top: int
+    width: int
+    height: int
+
+    def within(self, picture: np.ndarray) -> np.ndarray:
+        """That part of the picture, as a view."""
+        return picture[self.top : self.top + self.height, self.left : self.left + self.width]
+
+
 @dataclass(frozen=True)
 class Cutout:
     alpha: np.ndarray  # its bounding box in the scan
@@ -20,13 +34,18 @@ class Cutout:
     top: int
     fringe_px: float = 0  # how deep the backing's colour has bled into its edge
 
+    @property
+    def box(self) -> Box:
+        height, width = self.alpha.shape
+        return Box(self.left, self.top, width, height)
+
 
 @dataclass(frozen=True)
 class Note:
-    """Something set aside, or worth a look. The box is left, top, width and height in the scan."""
+    """Something set aside, or worth a look."""
 
     what: str
-    box: tuple[int, int, int, int]
+    box: Box  # in the scan
     set_aside: bool
 
 
@@ -37,7 +56,8 @@ class Detections:
     preview: bytes = b""  # a small JPEG with the outlines drawn in; none for a scan that is one cut-out
 
     def note_whole(self, what: str, pixels: np.ndarray) -> None:
-        self.notes.append(Note(what, (0, 0, pixels.shape[1], pixels.shape[0]), set_aside=True))
+        height, width = pixels.shape[:2]
+        self.notes.append(Note(what, Box(0, 0, width, height), set_aside=True))
 
 
 def check_count(pieces: int) -> None:

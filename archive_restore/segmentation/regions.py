@@ -9,16 +9,35 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-NECK = 0.17  # pieces are parted at a neck this much narrower than the thinner of them
-LEAST_SOLIDITY = 0.6  # an outline with deeper bays than this is flagged
+from archive_restore.segmentation.detections import Box
+from archive_restore.segmentation.morphology import above, depth_px, disc
+
+LEAST_RADIUS_PX = 4.5  # of the largest disc inside a piece, on the small copy; anything thinner is dust or writing
+LEAST_REGION_PX = 4 * LEAST_RADIUS_PX**2  # the square round that disc; a hole must be as large
+LEAST_PART_PX = 3 * LEAST_RADIUS_PX**2  # about the disc itself
+
+HOLE_RIM_PX = 2  # of a hole, where the piece's colour may still show
+HOLE_CORE_SHARE = 0.2  # of a hole that must be left without its rim; a stroke of ink has less
+FRAME_SHARE = 0.15  # a hole that takes up this much of the plate is the inside of a frame
+
+NECK = 0.17  # pieces are parted at a neck this much narrower than the thickest place
+BODY = 0.55  # a body beyond such a neck is at least this thick, beside the thickest place,
+LEAST_BODY_PX = 1.5 * LEAST_RADIUS_PX  # and at least this deep
+HOLLOW = 1.3  # a region that grows this many times when its holes are filled is measured with them open
+
+WAIST = 0.4  # of the thickest place; an outline that narrows to this between two lobes is flagged
+LOBE = 0.65  # of the thickest place
+LEAST_SOLIDITY = 0.6  # an outline that fills less of its convex hull is flagged,
+CONVEX_SOLIDITY = 0.92  # and one that fills more never is,
+SLENDER = 15  # nor is one whose area is this many times its width squared
 
 
 @dataclass(frozen=True)
 class Region:
     mask: np.ndarray  # with a margin of one pixel
-    left: int
+    left: int  # of the mask, margin included
     top: int
-    parted: bool = False
+    parted: bool = False  # from another that it touches
 
     @cached_property
     def contours(self) -> list[np.ndarray]:
@@ -26,95 +45,121 @@ class Region:
         found, _ = cv2.findContours(self.mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
         return sorted(found, key=cv2.contourArea, reverse=True)
 
-    def box(self, zoom: int = 1) -> tuple[int, int, int, int]:
-        """Left, top, width and height, without the margin."""
+    @property
+    def outline(self) -> np.ndarray:
+        return self.contours[0]
+
+    @cached_property
+    def area_px(self) -> int:
+        return cv2.countNonZero(self.mask)
+
+    def box(self, zoom: int = 1) -> Box:
+        """Without the margin."""
         height, width = self.mask.shape
-        return (self.left + 1) * zoom, (self.top + 1) * zoom, (width - 2) * zoom, (height - 2) * zoom
+        return Box((self.left + 1) * zoom, (self.top + 1) * zoom, (width - 2) * zoom, (height - 2) * zoom)
 
     def border_share(self, picture: np.ndarray) -> float:
         """How much of the outline is the picture's border."""
-        points = self.contours[0][:, 0] + [self.left, self.top]
-        return float(((points == 0) | (points + 1 == picture.shape[1::-1])).any(1).mean())
-
-    def inside(self, picture: np.ndarray) -> np.ndarray:
-        left, top, width, height = self.box()
-        return picture[top : top + height, left : left + width]
+        points = self.outline[:, 0] + [self.left, self.top]
+        on_border = (points == 0) | (points + 1 == picture.shape[1::-1])
+        return float(on_border.any(1).mean())
 
     def crop(self, picture: np.ndarray) -> np.ndarray:
         """What lies under the mask."""
-        return cv2.copyMakeBorder(self.inside(picture), 1, 1, 1, 1, cv2.BORDER_REPLICATE)
+        return cv2.copyMakeBorder(self.box().within(picture), 1, 1, 1, 1, cv2.BORDER_REPLICATE)
 
 
-def disc(radius: int) -> np.ndarray:
-    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1, 2 * radius + 1))
-
-
-def components(mask: np.ndarray, least_px: float, left: int = 0, top: int = 0) -> Iterator[Region]:
+def connected_regions(mask: np.ndarray, least_px: float, left: int = 0, top: int = 0) -> Iterator[Region]:
+    """`left` and `top` say where the mask itself lies."""
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask, connectivity=4)
     for label in np.flatnonzero(stats[1:, cv2.CC_STAT_AREA] >= least_px) + 1:
-        x, y, width, height = stats[label, :4].tolist()
-        part = (labels[y : y + height, x : x + width] == label).view(np.uint8) * np.uint8(255)
-        yield Region(cv2.copyMakeBorder(part, 1, 1, 1, 1, cv2.BORDER_CONSTANT), left + x - 1, top + y - 1)
+        box = Box(*stats[label, :4].tolist())
+        part = cv2.compare(
+            cv2.copyMakeBorder(box.within(labels), 1, 1, 1, 1, cv2.BORDER_CONSTANT), int(label), cv2.CMP_EQ
+        )
+        yield Region(part, left + box.left - 1, top + box.top - 1)
 
 
-def fill_false_holes(mask: np.ndarray, departure: np.ndarray, tolerance: float, least_radius_px: float) -> np.ndarray:
-    """Ink or paper of about the backing's colour is no hole. A hole is wide, and shows the very backing."""
-    contours, family = cv2.findContours(mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+def fill_false_holes(mask: np.ndarray, departure: np.ndarray, tolerance: float) -> np.ndarray:
+    """Ink or paper of about the backing's colour is no hole. `departure` is each pixel's from that colour."""
     filled = mask.copy()
-    for contour, (*_, parent) in zip(contours, family[0] if contours else [], strict=True):
-        if parent < 0:
-            continue
-        x, y, width, height = cv2.boundingRect(contour)
-        box, hole = np.s_[y : y + height, x : x + width], np.zeros((height, width), np.uint8)
-        cv2.drawContours(hole, [contour], 0, 255, cv2.FILLED, offset=(-x, -y))
-        if cv2.contourArea(contour) > 4 * least_radius_px**2:
-            core = cv2.erode(hole & ~mask[box], disc(max(round(least_radius_px / 2), 2)), borderValue=0)
-            shown = cv2.countNonZero(core)
-            frame = shown > 0.15 * mask.size
-            if frame or (shown > 0.2 * cv2.contourArea(contour) and np.median(departure[box][core > 0]) < tolerance):
-                continue
-        filled[box] |= hole
+    for contour in _hole_contours(mask):
+        box = Box(*cv2.boundingRect(contour))
+        hole = np.zeros((box.height, box.width), np.uint8)
+        cv2.drawContours(hole, [contour], 0, 255, cv2.FILLED, offset=(-box.left, -box.top))
+        if not _is_true_hole(hole, cv2.contourArea(contour), box, mask, departure, tolerance):
+            box.within(filled)[:] |= hole
     return filled
 
 
-def thickness_px(mask: np.ndarray) -> np.ndarray:
-    return cv2.distanceTransform(mask, cv2.DIST_L2, 3)
+def _hole_contours(mask: np.ndarray) -> list[np.ndarray]:
+    contours, hierarchy = cv2.findContours(mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    if not contours:
+        return []
+    return [contour for contour, (*_, parent) in zip(contours, hierarchy[0], strict=True) if parent >= 0]
 
 
-def part_at_necks(region: Region, least_radius_px: float) -> list[Region]:
+def _is_true_hole(
+    hole: np.ndarray, area_px: float, box: Box, mask: np.ndarray, departure: np.ndarray, tolerance: float
+) -> bool:
+    """A hole is wide, and shows the very backing."""
+    if area_px <= LEAST_REGION_PX:
+        return False
+    core = cv2.erode(hole & ~box.within(mask), disc(HOLE_RIM_PX), borderValue=0)
+    core_px = cv2.countNonZero(core)
+    if core_px > FRAME_SHARE * mask.size:
+        return True
+    return core_px > HOLE_CORE_SHARE * area_px and bool(np.median(box.within(departure)[core > 0]) < tolerance)
+
+
+def part_at_necks(region: Region) -> list[Region]:
     """The pieces that a region is made of, or none if it is too thin to be one."""
-    depth = thickness_px(region.mask)
-    deepest = float(depth.max())
-    if deepest < least_radius_px:
+    depths_px = depth_px(region.mask)
+    deepest_px = float(depths_px.max())
+    if deepest_px < LEAST_RADIUS_PX:
         return []
     solid = np.zeros_like(region.mask)
     cv2.drawContours(solid, region.contours, 0, 255, cv2.FILLED)
-    depth = thickness_px(solid) if cv2.countNonZero(solid) < 1.3 * cv2.countNonZero(region.mask) else depth
-    for neck in (NECK * deepest / 2, NECK * deepest):
-        count, labels = cv2.connectedComponents(cv2.compare(depth, neck, cv2.CMP_GT))
-        peaks = (
-            set(np.unique(labels[depth > max(neck / NECK * 0.55, 1.5 * least_radius_px)]).tolist())
-            if count > 2
-            else set()
-        )
-        if len(peaks) > 1:
-            cores = np.isin(labels, list(peaks))
-            _, nearest = cv2.distanceTransformWithLabels((~cores).view(np.uint8), cv2.DIST_L2, 3)
-            parts = (region.mask & (nearest == label) * np.uint8(255) for label in np.unique(nearest[cores]))
-            pieces = (
-                piece for part in parts for piece in components(part, 3 * least_radius_px**2, region.left, region.top)
-            )
-            return [replace(part, parted=True) for piece in pieces for part in part_at_necks(piece, least_radius_px)]
+    if cv2.countNonZero(solid) < HOLLOW * region.area_px:
+        depths_px = depth_px(solid)
+    for neck_px in (NECK * deepest_px / 2, NECK * deepest_px):
+        bodies = _separate_bodies(depths_px, neck_px)
+        if bodies is not None:
+            parts = _share_out(region, bodies)
+            return [replace(piece, parted=True) for part in parts for piece in part_at_necks(part)]
     return [region]
 
 
-def may_be_several(contour: np.ndarray) -> bool:
+def _separate_bodies(depths_px: np.ndarray, neck_px: float) -> np.ndarray | None:
+    """The thick parts that are left when `neck_px` is worn off all round, or None if there are not several."""
+    label_count, labels = cv2.connectedComponents(above(depths_px, neck_px))
+    if label_count <= 2:  # the ground, and one part
+        return None
+    thick_labels = np.unique(labels[depths_px > max(neck_px / NECK * BODY, LEAST_BODY_PX)])
+    return np.isin(labels, thick_labels) if len(thick_labels) > 1 else None
+
+
+def _share_out(region: Region, bodies: np.ndarray) -> Iterator[Region]:
+    """Gives each pixel of the region to its nearest body."""
+    _, nearest = cv2.distanceTransformWithLabels((~bodies).view(np.uint8), cv2.DIST_L2, 3)
+    for label in np.unique(nearest[bodies]):
+        part = region.mask & cv2.compare(nearest, int(label), cv2.CMP_EQ)
+        yield from connected_regions(part, LEAST_PART_PX, region.left, region.top)
+
+
+def may_be_several(outline: np.ndarray) -> bool:
     """Whether an outline has a waist between two deep bays, as two pieces that lie against each other do."""
-    hull = cv2.convexHull(contour)
-    area, short = cv2.contourArea(contour), min(cv2.minAreaRect(contour)[1])
-    if area > 15 * short**2 or area > 0.92 * cv2.contourArea(hull):
+    area_px = cv2.contourArea(outline)
+    hull_area_px = cv2.contourArea(cv2.convexHull(outline))
+    _, sides_px, _ = cv2.minAreaRect(outline)
+    if area_px > SLENDER * min(sides_px) ** 2 or area_px > CONVEX_SOLIDITY * hull_area_px:
         return False
-    solid = np.zeros((contour[..., 1].max() + 2, contour[..., 0].max() + 2), np.uint8)
-    depth = thickness_px(cv2.drawContours(solid, [contour], 0, 255, cv2.FILLED))
-    _, labels = cv2.connectedComponents(cv2.compare(depth, 0.4 * float(depth.max()), cv2.CMP_GT))
-    return len(np.unique(labels[depth > 0.65 * depth.max()])) > 1 or area < LEAST_SOLIDITY * cv2.contourArea(hull)
+    return _lobe_count(outline) > 1 or area_px < LEAST_SOLIDITY * hull_area_px
+
+
+def _lobe_count(outline: np.ndarray) -> int:
+    right, bottom = outline[:, 0].max(0)
+    solid = cv2.drawContours(np.zeros((bottom + 2, right + 2), np.uint8), [outline], 0, 255, cv2.FILLED)
+    depths_px = depth_px(solid)
+    _, labels = cv2.connectedComponents(above(depths_px, WAIST * float(depths_px.max())))
+    return len(np.unique(labels[depths_px > LOBE * depths_px.max()]))

@@ -2,73 +2,167 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-LABEL_SHARE = 0.1  # of the plate, at most
+from archive_restore.segmentation.morphology import as_complex, local_range
+from archive_restore.segmentation.regions import Region
+
+PIECE = ""
+RULER = "ruler"
+COLOUR_CHART = "colour chart"
+LABEL = "label"
+
+BOX_PERCENTILES = (3, 97)  # ticks and patches of the backing's colour leave notches, so the box ignores outliers
 LEAST_SIDES_PX = 65  # short plus long; at a smaller size, any piece looks straight
-RULER_ELONGATION = (3.5, 22)  # anything longer that spans the plate is a shredder's strip
+LEAST_BOX_FILL = 0.55
+MOST_PLATE_SHARE = 0.6  # of any made thing
+LABEL_SHARE = 0.1  # of the plate, at most
+RULER_ELONGATION = 3.5  # at least
+SHRED_ELONGATION = 22  # anything longer came from a shredder,
+SHRED_SPAN = 0.9  # if it also spans this much of the plate
+
+
+class _Straightness(NamedTuple):
+    """How much of a box's sides an outline must run along."""
+
+    worst_side: float
+    mean: float
+
+
+RULER_STRAIGHTNESS = _Straightness(worst_side=0.4, mean=0.72)
+CARD_STRAIGHTNESS = _Straightness(worst_side=0.6, mean=0.82)
+TWO_SIDES_STRAIGHTNESS = 0.5  # any made thing has two sides this straight
+CRISP_STRAIGHTNESS = 0.9  # on every side
+
+COLOUR_SAMPLES = 4000  # at most, about
+FLAT_LEVELS = 14  # a pixel whose neighbours differ by less lies in a flat patch
+PLAIN_LEVELS = 20  # a pixel this near the object's median has its ground colour
+PLAIN_SHARE = 0.45  # a label has more of its ground colour than this, and a chart of greys less
+CHART_FLAT_SHARE = 0.2
+GREY_CHART_FLAT_SHARE = 0.7
+VIVID_LEVELS = 60  # between a colour's highest and lowest channel
+HUE_BIN = 23  # of OpenCV's 180, which makes eight hues
+HUE_SHARE = 0.012  # of the object, for a hue to count
+CHART_HUES = 5
+CRISP_CHART_HUES = 4
+
+ALIKE_LOG_SIZE = 0.45  # objects are alike if their sides differ by less than this,
+ALIKE_LEVELS = 40  # and their colours by less than this
+LEAST_ALIKE = 3
+ALIKE_AREA_SHARE = 0.5  # of all the objects
 
 
 @dataclass(frozen=True)
-class Look:
-    kind: str  # "ruler", "colour chart", "label", or "" for a piece
-    sides_px: tuple[float, float]  # short, long
-    area_px: float
+class _Rectangle:
+    """The box that an outline follows."""
+
+    short_px: float
+    long_px: float
+    straightness: np.ndarray  # (4,), ascending: how much of each side the outline runs along
+
+    def is_as_straight_as(self, least: _Straightness) -> bool:
+        return bool(self.straightness[0] > least.worst_side and self.straightness.mean() > least.mean)
+
+
+@dataclass(frozen=True)
+class _Look:
+    kind: str  # as it seems when seen alone
+    rectangle: _Rectangle
+    area_px: int
     colour: np.ndarray
 
 
-def _box(contour: np.ndarray) -> tuple[float, float, np.ndarray]:
-    """The short and long sides of the box that an outline follows, and how much of each side it runs along, sorted.
+def classify(picture: np.ndarray, regions: Sequence[Region]) -> list[str]:
+    """What each region of a plate is. Like objects that make up most of it are pieces, however square."""
+    looks = [_look_at(picture, region) for region in regions]
+    log_sides = np.log([(look.rectangle.short_px, look.rectangle.long_px) for look in looks])
+    colours = np.array([look.colour for look in looks])
+    areas_px = np.array([look.area_px for look in looks])
+    kinds = []
+    for look, own_log_sides in zip(looks, log_sides, strict=True):
+        alike_in_size = np.abs(log_sides - own_log_sides).max(1) < ALIKE_LOG_SIZE
+        alike = alike_in_size & (np.abs(colours - look.colour).max(1) < ALIKE_LEVELS)
+        is_one_of_many = alike.sum() >= LEAST_ALIKE and areas_px[alike].sum() > ALIKE_AREA_SHARE * areas_px.sum()
+        kinds.append(PIECE if is_one_of_many else look.kind)
+    return kinds
 
-    Ticks and patches of the backing's colour leave notches, so the box lies where most of the outline does.
-    """
-    points = contour[:, 0] @ np.array([1, 1j])
-    points = points * np.exp(-1j * np.radians(cv2.minAreaRect(contour)[2]))
-    (left, right), (top, bottom) = np.percentile([points.real, points.imag], [3, 97], axis=1).T
-    short, long = sorted((right - left + 1, bottom - top + 1))
-    sides = [(points.real - x, points.imag) for x in (left, right)]
-    sides += [(points.imag - y, points.real) for y in (top, bottom)]
-    lengths = np.repeat([bottom - top + 1, right - left + 1], 2)
-    runs = [len(np.unique(run[np.abs(away) < 1.2 + 0.012 * short] // 2)) * 2 for away, run in sides]
-    return short, long, np.sort(runs / lengths)
+
+def _look_at(picture: np.ndarray, region: Region) -> _Look:
+    plate_px = picture.shape[0] * picture.shape[1]
+    rectangle = _fit_rectangle(region.outline)
+    pixels = region.crop(picture)
+    colours = _sample(pixels, region)
+    median_colour = np.median(colours, axis=0)
+    kind = PIECE
+    if _may_be_made(rectangle, region.area_px, plate_px):
+        flat_share = (_sample(local_range(pixels), region).max(1) < FLAT_LEVELS).mean()
+        plain_share = (np.abs(colours - median_colour).max(1) < PLAIN_LEVELS).mean()
+        kind = _kind_of_made_thing(rectangle, region.area_px, plate_px, _Face(colours, flat_share, plain_share))
+    return _Look(kind, rectangle, region.area_px, median_colour)
+
+
+def _sample(pixels: np.ndarray, region: Region) -> np.ndarray:
+    step = int((region.area_px / COLOUR_SAMPLES) ** 0.5) + 1
+    return pixels[::step, ::step][region.mask[::step, ::step] > 0]
+
+
+def _fit_rectangle(outline: np.ndarray) -> _Rectangle:
+    _, _, degrees = cv2.minAreaRect(outline)
+    points = as_complex(outline) * np.exp(-1j * np.radians(degrees))
+    (left, right), (top, bottom) = np.percentile([points.real, points.imag], BOX_PERCENTILES, axis=1).T
+    width_px = right - left + 1
+    height_px = bottom - top + 1
+    short_px, long_px = sorted((width_px, height_px))
+    reach_px = 1.2 + 0.012 * short_px  # how far from a side the outline may stray
+    shares = [_length_covered(points.imag[np.abs(points.real - x) < reach_px]) / height_px for x in (left, right)]
+    shares += [_length_covered(points.real[np.abs(points.imag - y) < reach_px]) / width_px for y in (top, bottom)]
+    return _Rectangle(short_px, long_px, np.sort(shares))
+
+
+def _length_covered(positions_px: np.ndarray) -> int:
+    """Counted in steps of two pixels, since the points of a slanting outline lie more than one apart."""
+    return len(np.unique(positions_px // 2)) * 2
+
+
+def _may_be_made(rectangle: _Rectangle, area_px: int, plate_px: int) -> bool:
+    has_two_straight_sides = rectangle.straightness[-2] > TWO_SIDES_STRAIGHTNESS
+    is_large_enough = rectangle.short_px + rectangle.long_px > LEAST_SIDES_PX
+    fills_its_box = area_px > LEAST_BOX_FILL * rectangle.short_px * rectangle.long_px
+    return has_two_straight_sides and is_large_enough and fills_its_box and area_px < MOST_PLATE_SHARE * plate_px
+
+
+class _Face(NamedTuple):
+    colours: np.ndarray  # (n, 3): a sample
+    flat_share: float
+    plain_share: float
+
+
+def _kind_of_made_thing(rectangle: _Rectangle, area_px: int, plate_px: int, face: _Face) -> str:
+    if _has_colour_patches(rectangle, face):
+        return COLOUR_CHART
+    if rectangle.long_px > max(SHRED_ELONGATION * rectangle.short_px, SHRED_SPAN * plate_px**0.5):
+        return PIECE
+    is_card = rectangle.is_as_straight_as(CARD_STRAIGHTNESS) and area_px < LABEL_SHARE * plate_px
+    if is_card and face.flat_share > GREY_CHART_FLAT_SHARE and face.plain_share < PLAIN_SHARE:
+        return COLOUR_CHART
+    if rectangle.is_as_straight_as(RULER_STRAIGHTNESS) and rectangle.long_px > RULER_ELONGATION * rectangle.short_px:
+        return RULER
+    if is_card and face.plain_share > PLAIN_SHARE:
+        return LABEL
+    return PIECE
+
+
+def _has_colour_patches(rectangle: _Rectangle, face: _Face) -> bool:
+    least_hues = CRISP_CHART_HUES if rectangle.straightness[0] > CRISP_STRAIGHTNESS else CHART_HUES
+    return face.flat_share > CHART_FLAT_SHARE and _hue_count(face.colours) >= least_hues
 
 
 def _hue_count(colours: np.ndarray) -> int:
-    hues = cv2.cvtColor(colours[None], cv2.COLOR_RGB2HSV)[0, np.ptp(colours, axis=1) > 60, 0]
-    return int((np.bincount(hues // 23) > 0.012 * len(colours)).sum())
-
-
-def look_at(picture: np.ndarray, mask: np.ndarray, contour: np.ndarray, plate_px: int) -> Look:
-    """`picture` and `mask` are the object's bounding box; `contour` is its outline in them."""
-    (short, long, straight), area, kind = _box(contour), cv2.countNonZero(mask), ""
-    step = int((area / 4000) ** 0.5) + 1
-    colours = picture[::step, ::step][mask[::step, ::step] > 0]
-    usual = np.median(colours, axis=0)
-    if straight[-2] > 0.5 and short + long > LEAST_SIDES_PX and 0.55 * short * long < area < 0.6 * plate_px:
-        swing = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-        flat = (swing[::step, ::step][mask[::step, ::step] > 0].max(1) < 14).mean()
-        plain = (np.abs(colours - usual).max(1) < 20).mean()
-        strip = long > max(RULER_ELONGATION[1] * short, 0.9 * plate_px**0.5)
-        card = straight[0] > 0.6 and straight.mean() > 0.82 and area < LABEL_SHARE * plate_px and not strip
-        if (flat > 0.2 and _hue_count(colours) >= (4 if straight[0] > 0.9 else 5)) or (
-            card and flat > 0.7 and plain < 0.45
-        ):
-            kind = "colour chart"
-        elif straight[0] > 0.4 and straight.mean() > 0.72 and long > RULER_ELONGATION[0] * short and not strip:
-            kind = "ruler"
-        elif card and plain > 0.45:
-            kind = "label"
-    return Look(kind, (short, long), area, usual)
-
-
-def name_equipment(looks: list[Look]) -> list[str]:
-    """Like objects that make up most of the plate are pieces, however square: strips, or cards cut with scissors."""
-    sides, colours = np.log([look.sides_px for look in looks]), np.array([look.colour for look in looks])
-    areas, kinds = np.array([look.area_px for look in looks]), []
-    for i, look in enumerate(looks):
-        alike = (np.abs(sides - sides[i]).max(1) < 0.45) & (np.abs(colours - look.colour).max(1) < 40)
-        kinds.append("" if alike.sum() >= 3 and areas[alike].sum() > 0.5 * areas.sum() else look.kind)
-    return kinds
+    vivid = np.ptp(colours, axis=1) > VIVID_LEVELS
+    hues = cv2.cvtColor(colours[None], cv2.COLOR_RGB2HSV)[0, vivid, 0]
+    return int((np.bincount(hues // HUE_BIN) > HUE_SHARE * len(colours)).sum())
