@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import coo_array
 
-from archive_restore.clustering.propagation import best_labels, bounded_clusters, one_part, propagate, relabelled
+from archive_restore.clustering.propagation import best_moves, bounded_communities, one_part, propagate, relabelled
 from archive_restore.stages import partitioned_graph as graph
 
 seeds = st.integers(0, 10_000)
@@ -15,7 +15,7 @@ class LocalGraph:
         self.parts = [one_part(part, count, pieces) for part in range(count)]
 
     def propose(self, labels, sizes, bound):
-        return [best_labels(part, labels, sizes, bound) for part in self.parts]
+        return [best_moves(part, labels, sizes, bound) for part in self.parts]
 
     def contract(self, labels):
         return LocalGraph([relabelled(part, labels) for part in self.parts], len(self.parts))
@@ -61,20 +61,20 @@ def test_it_settles_where_every_node_has_a_heaviest_label_of_its_neighbours(seed
 def test_clusters_are_bounded_and_the_same_however_the_graph_is_parted(seed, parts, bound):
     edges, sizes = matrix(weighted_grid(seed)), np.random.default_rng(seed).integers(1, 4, 324)
     halves = [edges.multiply(np.arange(324) % 2 == half).tocsr() for half in (0, 1)]
-    clusters = bounded_clusters(LocalGraph([edges]), sizes, bound)
-    assert np.array_equal(clusters, bounded_clusters(LocalGraph(halves, parts), sizes, bound))
+    clusters = bounded_communities(LocalGraph([edges]), sizes, bound)
+    assert np.array_equal(clusters, bounded_communities(LocalGraph(halves, parts), sizes, bound))
     assert np.bincount(clusters, sizes).max() <= bound
 
 
 def test_planar_sources_come_out_whole_where_one_pass_shatters_them():
     edges, sizes = matrix(networkx.disjoint_union_all([weighted_grid(seed, 6) for seed in range(4)])), np.ones(144, int)
     assert len(groups(propagate(LocalGraph([edges]), sizes, 50))) > 12
-    assert groups(bounded_clusters(LocalGraph([edges]), sizes, 50)) == groups(np.arange(144) // 36)
+    assert groups(bounded_communities(LocalGraph([edges]), sizes, 50)) == groups(np.arange(144) // 36)
 
 
-def test_ray_workers_give_what_one_process_gives(shared_ray, monkeypatch):
+def test_workers_give_what_one_process_gives(workers, monkeypatch):
     monkeypatch.setattr(graph, "NODES_PER_PART", 100)
     edges, sizes = matrix(weighted_grid(1)), np.ones(324, int)
-    parted = graph.PartedGraph(shared_ray.executor, [shared_ray.executor.share(edges)], 324)
+    parted = graph.PartitionedGraph(workers.executor, [workers.executor.share(edges)], 324)
     assert len(parted.parts) == 4
-    assert np.array_equal(bounded_clusters(parted, sizes, 40), bounded_clusters(LocalGraph([edges]), sizes, 40))
+    assert np.array_equal(bounded_communities(parted, sizes, 40), bounded_communities(LocalGraph([edges]), sizes, 40))

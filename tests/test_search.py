@@ -1,7 +1,7 @@
 import numpy as np
 
 from archive_restore.models.descriptors import QUANTUM
-from archive_restore.retrieval.inverted_index import nearest_lists, search_shard, train_router
+from archive_restore.retrieval.inverted_index import nearest_lists, search_shard, train_quantizer
 from archive_restore.retrieval.votes import Hits, merge_hits, top_candidates
 from archive_restore.settings import SearchSettings
 
@@ -15,11 +15,11 @@ def test_shards_stay_within_budget_and_together_find_what_exact_search_finds():
     rng = np.random.default_rng(0)
     codes = codes_near(rng, rng.standard_normal((200, 64))[rng.integers(200, size=30_000)], 0.6)
     queries = codes_near(rng, codes[:500] * QUANTUM, 0.03)
-    router = train_router(codes[::3], len(codes), shard_bytes=2**20)
-    lists, probes = nearest_lists(router.centroids, codes, 1)[:, 0], nearest_lists(router.centroids, queries, 4)
+    quantizer = train_quantizer(codes[::3], len(codes), shard_bytes=2**20)
+    lists, probes = nearest_lists(quantizer.centroids, codes, 1)[:, 0], nearest_lists(quantizer.centroids, queries, 4)
     found, visits = [], 0
-    for shard in range(router.shards.max() + 1):
-        held, inside = np.flatnonzero(router.shards[lists] == shard), router.shards[probes] == shard
+    for shard in range(quantizer.shards.max() + 1):
+        held, inside = np.flatnonzero(quantizer.shards[lists] == shard), quantizer.shards[probes] == shard
         rows = np.flatnonzero(inside.any(1))
         assert len(held) * (2 * 64 + 40) < 1.2 * 2**20
         found.append(

@@ -1,1 +1,1 @@
-"""Label propagation: bounded units of work, and source clusters."""
+"""Label propagation: partitions of bounded size for the rounds, and the clusters that share a source."""

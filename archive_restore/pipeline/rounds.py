@@ -1,4 +1,4 @@
-"""Rounds of search, clustering and assembly, until none joins."""
+"""Rounds of retrieving, partitioning and assembling, until no fragment is left to search."""
 
 from __future__ import annotations
 
@@ -7,80 +7,100 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from archive_restore.archive.archive import Archive, digest
-from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segment
-from archive_restore.results.inventory import FragmentReader
-from archive_restore.results.run_plan import PyramidLevel
+from archive_restore.pipeline import round_policy
 from archive_restore.results.run_state import ActiveSet, State
 from archive_restore.runtime.workers import Workers
 from archive_restore.settings import Settings
-from archive_restore.stages.assemble import TaskContext, assemble_unit
+from archive_restore.stages.assemble import assemble_partitions
+from archive_restore.stages.embed import EmbeddedLevel
 from archive_restore.stages.index import Index
-from archive_restore.stages.partition import Plan, plan_links, plan_round
-from archive_restore.stages.retrieve import search
-
-MAX_ROUNDS = 40
-PATIENCE = 2  # rounds that an unchanged assembly keeps asking for a strong candidate that fell in another cluster
+from archive_restore.stages.loaded_partition import TaskContext
+from archive_restore.stages.partition import Partitioning, partition_candidates, partition_pairs
+from archive_restore.stages.retrieve import retrieve
 
 
 @dataclass
 class Rounds:
+    """Plays the rounds of one run on its `state`, a pyramid level at a time."""
+
     archive: Archive
     workers: Workers
     settings: Settings
     constraints: np.ndarray
     state: State
-    changed_in: np.ndarray  # for each fragment, the last round in which its assembly changed; 0 if it is at rest
-    joins: list[list[Segment]] = field(default_factory=list)  # what each round found, from round 1 on
-    first_candidates: list[str] = field(default_factory=list)
+    # For each fragment, the last round in which its assembly changed. It starts at 1 if it is unsettled, or else 0.
+    changed_in: np.ndarray
+    solved: list[list[Segment]] = field(default_factory=list)  # what the partitions of each round came to
+    first_candidates: list[str] = field(default_factory=list)  # the keys of each level's first search
 
-    def play(self, level: PyramidLevel, reader: FragmentReader, index: Index, described: np.ndarray) -> None:
-        """Locked joins come first. Then a round accepts only sure joins, since a task sees only some of the rivals."""
-        state, bound, strips = self.state, self.settings.cluster_fragments, level.scale.weights.material == "strips"
-        a, b = (self.constraints[end][self.constraints["right"]] for end in "ab")
-        if (unmade := described[a] & described[b] & (state.assembly_of[a] != state.assembly_of[b])).any():
-            self._assemble(level, reader, Plan(plan_links(state.sheets, a[unmade], b[unmade], bound)), [], True)
-        active, first = (self.changed_in > 0) & level.leads, len(self.joins) + 1
-        if (self.changed_in[described & ~level.leads] > 0).any():  # a new large piece may be what a small one waits for
-            active |= level.leads & (state.sizes == 1)
-        for number in range(first, first + MAX_ROUNDS):
-            front = ActiveSet(
-                state.assembly_of, state.placed["free"][:, level.scale.number] * described, active, level.leads
-            )
-            if not (
-                found := search(self.archive, self.workers, reader, index, front, level.search(self.settings), number)
-            ):
+    @property
+    def changed(self) -> np.ndarray:
+        return self.changed_in > 0
+
+    @property
+    def _next_number(self) -> int:
+        return len(self.solved) + 1
+
+    def play(self, embedded: EmbeddedLevel, index: Index) -> None:
+        level = embedded.level
+        search_settings = level.search_settings(self.settings)
+        self._make_locked_joins(embedded)
+        first = self._next_number
+        active = round_policy.first_active(self.changed, embedded.described, level.leads, self.state.sizes == 1)
+        for number in range(first, first + round_policy.MAX_ROUNDS):
+            active_set = self._active_set(embedded, active)
+            found = retrieve(self.archive, self.workers, embedded.reader, index, active_set, search_settings, number)
+            if not found:
                 return
-            self.first_candidates += found if number == first else []
-            # However large assemblies grow, a few must fit in one cluster, or the parts of a source could never meet.
-            # Strips are compared all with all, so fewer fit; but a run of them has only two free edges.
-            bounds = (bound // 2, bound // 128) if strips else (bound, bound // 4)
-            candidates = [self.archive.segment(key) for key in found]
-            plan = plan_round(reader.store, self.workers, candidates, state.sheets, *bounds)
-            changed = self._assemble(level, reader, plan, found, number == first)
-            # Only at the ends of a new seam can the evidence for other seams have changed.
-            closed = state.placed["free"][:, level.scale.number] != front.free
-            active = (active & (number == first)) | (changed & (closed | strips))
-            active[plan.unmet] |= number - np.maximum(self.changed_in[plan.unmet], first) <= PATIENCE
+            if number == first:
+                self.first_candidates += found
+            partitioning = self._partition(embedded, found)
+            sure_only = round_policy.makes_only_sure_joins(number, first)
+            grown = self._assemble(embedded, partitioning, found, sure_only)
+
+            along_new_seam = self._free_outlines(embedded) != active_set.free
+            woken = level.scale.material.rules.woken(grown, along_new_seam)
+            asking = round_policy.still_asking(partitioning.unmet, self.changed_in, number, first)
+            active = round_policy.next_active(active, sure_only, woken, asking)
+
+    def _free_outlines(self, embedded: EmbeddedLevel) -> np.ndarray:
+        return self.state.placed["free"][:, embedded.level.scale.number]
+
+    def _active_set(self, embedded: EmbeddedLevel, active: np.ndarray) -> ActiveSet:
+        free = np.where(embedded.described, self._free_outlines(embedded), 0)
+        return ActiveSet(self.state.assembly_of, free, active, embedded.level.leads)
+
+    def _make_locked_joins(self, embedded: EmbeddedLevel) -> None:
+        """In a round of their own, with no candidates."""
+        locks = round_policy.unmade_locks(self.constraints, embedded.described, self.state.assembly_of)
+        if len(locks):
+            partitioning = partition_pairs(self.state.sheets, locks["a"], locks["b"], self.settings.cluster_fragments)
+            self._assemble(embedded, partitioning, candidate_keys=[], sure_only=True)
+
+    def _partition(self, embedded: EmbeddedLevel, candidate_keys: list[str]) -> Partitioning:
+        bounds = embedded.level.scale.material.rules.partition_bounds(self.settings.cluster_fragments)
+        batches = [self.archive.segment(key) for key in candidate_keys]
+        return partition_candidates(self.archive.segments, self.workers.executor, batches, self.state.sheets, bounds)
 
     def _assemble(
-        self, level: PyramidLevel, reader: FragmentReader, plan: Plan, found: list[str], sure_only: bool
+        self, embedded: EmbeddedLevel, partitioning: Partitioning, candidate_keys: list[str], sure_only: bool
     ) -> np.ndarray:
-        """Returns the fragments whose assembly changed."""
-        archive, state, number, sizes = self.archive, self.state, len(self.joins) + 1, self.state.sizes
-        basis = digest(found, level.recipe, level.name, sure_only, state.placed, self.constraints)
-        keys = [f"work/{digest(basis, members)}" for members in plan.units]
-        if missing := [unit for unit, key in enumerate(keys) if key not in archive.entries]:
-            context = TaskContext(reader, state, level.scale, self.constraints, self.settings.assembly, sure_only)
-            shared = self.workers.executor.share(context)
+        """Ends a round. Returns the fragments whose assembly has grown."""
+        level = embedded.level
+        state = self.state
+        number = self._next_number
+        sizes_before = state.sizes
 
-            def start(unit: int) -> object:
-                return self.workers.executor.submit(assemble_unit, shared, unit, plan.units[unit], *plan.candidates)
-
-            for unit, segment in self.workers.results("assemble", missing, start, number):
-                archive.commit({keys[unit]: Entry(segment)})
-        self.joins.append([archive.segment(key) for key in keys])
-        for members, placed in zip(plan.units, archive.segments.read(self.joins[-1], "placements"), strict=True):
+        context = TaskContext(embedded.reader, state, level.scale, self.constraints, self.settings.assembly, sure_only)
+        basis = digest(
+            candidate_keys, level.join_digest, level.descriptor_digest, sure_only, state.placed, self.constraints
+        )
+        solved = assemble_partitions(self.archive, self.workers, context, partitioning, basis, number)
+        self.solved.append(solved)
+        for members, placed in zip(partitioning.members, self.archive.segments.read(solved, "placements"), strict=True):
             state.take(members, placed)
-        self.changed_in[state.sizes != sizes] = number
-        return state.sizes != sizes
+
+        grown = state.sizes != sizes_before
+        self.changed_in[grown] = number
+        return grown

@@ -1,25 +1,29 @@
-"""Run: bring the archive's result up to date with its fragments.
+"""A run: bring the archive's result up to date with its fragments and verdicts.
 
 Each task's result is keyed by what it was made from, so resuming is simply running again.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from archive_restore.archive.archive import digest
+from archive_restore.archive.archive import Archive, digest
 from archive_restore.archive.manifests import Entry
 from archive_restore.archive.tables import FORMER
 from archive_restore.archive.verdict_log import VerdictLog
 from archive_restore.errors import ArchiveError
-from archive_restore.pipeline.apply_verdicts import Amender
+from archive_restore.pipeline.apply_verdicts import apply_verdicts
+from archive_restore.pipeline.loaded_archive import LoadedArchive
 from archive_restore.pipeline.rounds import Rounds
+from archive_restore.results.carry_over import carry_over, final_placements, no_breakage, still_hold
 from archive_restore.results.inventory import Inventory
-from archive_restore.results.joins import merge_joins, pieces_left
+from archive_restore.results.join_store import CarriedJoins, StoredJoins, merge_joins
 from archive_restore.results.run_plan import RunPlan
-from archive_restore.results.run_state import carry_over, loose_state, placements_of, still_hold
+from archive_restore.results.run_state import State, loose_state
+from archive_restore.results.scan_sides import scan_pairs
 from archive_restore.results.stored_result import (
     AMENDMENT,
     JOINS,
@@ -30,86 +34,170 @@ from archive_restore.results.stored_result import (
     last_placements,
 )
 from archive_restore.runtime.workers import Workers
-from archive_restore.settings import MATERIALS
-from archive_restore.stages.embed import embed
-from archive_restore.stages.group_sources import frame_assemblies, name_sources
-from archive_restore.stages.index import update_index
-from archive_restore.stages.pair_sides import find_reverse_sides, scan_pairs
-from archive_restore.verdicts.overturning import constraints_of
+from archive_restore.stages.embed import EmbeddedLevel, embed, embedded_levels
+from archive_restore.stages.frame_assemblies import frame_assemblies
+from archive_restore.stages.group_sources import name_sources
+from archive_restore.stages.index import QUANTIZERS, Index, update_index
+from archive_restore.stages.pair_sides import ReverseSides, find_reverse_sides
+from archive_restore.verdicts.overturning import constraints_of, overturn_stored
 
-DERIVED = ("sides", "nodes", "router", "index", "candidates", "work", "result")
+DERIVED = ("sides", "nodes", QUANTIZERS, "index", "candidates", "work", "result")  # the kinds of key that runs make
 
 
-def inputs_name(inventory: Inventory, recipe: RunPlan) -> str:
+class _LastResult(NamedTuple):
+    """As it was when this run began. It is empty before the first run."""
+
+    layout: Entry | None
+    metadata: dict[str, Any]
+    placed: np.ndarray
+    carried: np.ndarray  # those of `placed` that this run would have treated alike
+    joins: StoredJoins | None  # None if nothing is carried
+    amended_ids: np.ndarray  # of the fragments that verdicts had solved again, with no search
+
+    @property
+    def next_run(self) -> int:
+        return self.metadata.get("run", 0) + 1
+
+
+class _IndexedLevel(NamedTuple):
+    embedded: EmbeddedLevel
+    search_index: Index
+
+
+def inputs_name(inventory: Inventory, plan: RunPlan) -> str:
     """A result with this name is up to date, apart from verdicts."""
-    recipes, materials = (
-        [(part["recipe"], part["dpi"]) for part in recipe.materials.values()],
-        inventory.materials[inventory.live],
-    )
-    return digest(recipes, inventory.ids, materials, recipe.scales, scan_pairs(inventory.usable))
+    treatments = [(material["recipe"], material["dpi"]) for material in plan.materials.values()]
+    codes = inventory.materials[inventory.live]
+    return digest(treatments, inventory.ids, codes, plan.scales, scan_pairs(inventory.usable))
 
 
-def run(inventory: Inventory, workers: Workers, recipe: RunPlan, repair: bool = False) -> bool:
+def update_result(inventory: Inventory, workers: Workers, plan: RunPlan, log: VerdictLog, repair: bool = False) -> bool:
     """Returns whether the result had to change. With `repair`, what it was made from is made good either way."""
-    archive, log, amender = inventory.archive, VerdictLog(inventory.archive.folder), Amender(inventory, recipe)
-    changed, inputs = amender.amend(log), inputs_name(inventory, recipe)
-    if last_metadata(archive).get("inputs") == inputs and amender.ready and not repair:
+    loaded = LoadedArchive(inventory, plan)
+    changed = apply_verdicts(loaded, log)
+    inputs = inputs_name(inventory, plan)
+    is_up_to_date = last_metadata(inventory.archive).get("inputs") == inputs and loaded.is_embedded
+    if is_up_to_date and not repair:
         return changed
-    changed |= _solve(inventory, workers, recipe, log, inputs)
+    changed |= _solve(loaded, workers, log, inputs)
     log.refresh()  # reviewers may have been at work meanwhile
-    return amender.amend(log) or changed
+    changed |= apply_verdicts(loaded, log)
+    return changed
 
 
-def _solve(inventory: Inventory, workers: Workers, recipe: RunPlan, log: VerdictLog, inputs: str) -> bool:
-    archive, reverse_sides = inventory.archive, find_reverse_sides(inventory, workers)
-    last, metadata, before = archive.entries.get(LAYOUT), last_metadata(archive), last_placements(archive)
+def run(inventory: Inventory, workers: Workers, plan: RunPlan, repair: bool = False) -> bool:  # TEMP-ALIAS
+    return update_result(inventory, workers, plan, VerdictLog(inventory.archive.folder), repair)  # TEMP-ALIAS
+
+
+def _solve(loaded: LoadedArchive, workers: Workers, log: VerdictLog, inputs: str) -> bool:
+    """Every stage in turn. Returns False if the result was up to date, and only what it was made from was missing."""
+    inventory = loaded.inventory
+    archive = loaded.archive
+    plan = loaded.plan
+
+    sides = find_reverse_sides(inventory, workers)
+    last = _read_last_result(archive, plan)
     log.refresh()  # after the result, so that it holds every verdict which that reflects
-    carried, woken = before[recipe.continues(metadata, before["material"])], amended_placements(archive)["id"]
-    table = last_joins(archive) if len(carried) else None
-    embed(inventory, workers, recipe)
-    state, prepared, by_material = loose_state(inventory, recipe.scales, *reverse_sides[1:]), [], defaultdict(list)
-    for level in recipe.levels:
-        reader, material = inventory.reader(level.keys), level.scale.weights.material
-        by_material[MATERIALS.index(material)].append(reader)
-        state.placed["blank"] |= material == "strips" and reader.column("blank")
-        if (nodes := reader.column("lengths")).any():
-            index = update_index(inventory, workers, level, reader, nodes, recipe.settings.search)
-            prepared.append((level, reader, index, nodes > 0))
-    if metadata.get("inputs") == inputs:
+    embed(inventory, workers, plan)
+    levels = embedded_levels(inventory, plan)
+    indexed = _update_indexes(loaded, workers, levels)
+    if last.metadata.get("inputs") == inputs:
         return False
 
-    standing, kept = log.standing().values(), still_hold(state, carried)
-    pieces, overturned = np.zeros(len(carried), int), np.zeros(len(carried), bool)
-    if table and (log.batches or not kept.all()):
-        pieces, overturned = workers.call(pieces_left, table, carried, kept, constraints_of(standing, carried))
-    unsettled = carry_over(state, carried, pieces, overturned) | np.isin(inventory.ids, woken)
-    rounds = Rounds(
-        archive, workers, recipe.settings, constraints_of(standing, state.placed), state, unsettled.astype(int)
-    )
-    for parts in prepared:
-        rounds.play(*parts)
+    state = _starting_state(loaded, sides, levels)
+    unsettled, carried_joins = _carry_last_result(workers, state, last, log)
+    constraints = constraints_of(log.standing().values(), state.placed)
+    rounds = Rounds(archive, workers, plan.settings, constraints, state, changed_in=unsettled.astype(int))
+    for level in indexed:
+        rounds.play(level.embedded, level.search_index)
 
-    areas_px, number = inventory.stored["area_px"][inventory.live] * recipe.scales**2, metadata.get("run", 0) + 1
-    frame_assemblies(workers, inventory.reader(), state, rounds.changed_in > 0, areas_px)
-    placed = placements_of(state, name_sources(workers, by_material, state, areas_px), before, number)
-    earlier = (table, carried["id"][kept], pieces[kept]) if table else None
-    joins = workers.call(merge_joins, archive.segments, earlier, rounds.joins, placed, rounds.changed_in)
-    layout = archive.segments.write({"placements": placed, "before": before[["id", "assembly"]].astype(FORMER)})
-    matchable = np.logical_or.reduce([placed["blank"], *(described for *_, described in prepared)])
-    first_candidates = [] if len(carried) else rounds.first_candidates  # `evaluate` scores the search by these
-    result = recipe.metadata() | {
+    frame_assemblies(workers, inventory.reader(), state, rounds.changed, loaded.areas_px)
+    sources = name_sources(workers, levels, state, loaded.areas_px)
+    placed = final_placements(state, sources, last.placed, last.next_run)
+    joins = workers.call(merge_joins, archive.segments, carried_joins, rounds.solved, placed, rounds.changed_in)
+
+    metadata = plan.metadata() | _run_metadata(inputs, last, placed, levels, rounds)
+    layout = _write_layout(archive, placed, last, metadata)
+    needed = _needed_keys(plan, sides, indexed) | set(metadata["first_candidates"])
+    _commit_result(archive, layout, joins, needed, last)
+    return True
+
+
+def _read_last_result(archive: Archive, plan: RunPlan) -> _LastResult:
+    metadata = last_metadata(archive)
+    placed = last_placements(archive)
+    carried = placed[plan.continues(metadata, placed["material"])]
+    joins = last_joins(archive) if len(carried) else None
+    amended_ids = amended_placements(archive)["id"]
+    return _LastResult(archive.entries.get(LAYOUT), metadata, placed, carried, joins, amended_ids)
+
+
+def _update_indexes(loaded: LoadedArchive, workers: Workers, levels: Sequence[EmbeddedLevel]) -> list[_IndexedLevel]:
+    """A level that describes nothing has no index, and no rounds."""
+    return [
+        _IndexedLevel(level, update_index(loaded.inventory, workers, level, loaded.plan.settings.search))
+        for level in levels
+        if level.described.any()
+    ]
+
+
+def _starting_state(loaded: LoadedArchive, sides: ReverseSides, levels: Sequence[EmbeddedLevel]) -> State:
+    """Every fragment on its own, with the blank ones marked."""
+    state = loose_state(loaded.inventory, loaded.plan.scales, sides.others, sides.mirrors)
+    for embedded in levels:
+        if embedded.level.scale.material.rules.has_blanks:
+            state.placed["blank"] |= embedded.reader.column("blank")
+    return state
+
+
+def _carry_last_result(
+    workers: Workers, state: State, last: _LastResult, log: VerdictLog
+) -> tuple[np.ndarray, CarriedJoins | None]:
+    """Puts into `state` what still holds. Returns the fragments to work on, and what is kept of the joins."""
+    kept = still_hold(state, last.carried)
+    breakage = no_breakage(len(last.carried))
+    if last.joins and (log.batches or not kept.all()):
+        constraints = constraints_of(log.standing().values(), last.carried)
+        breakage = workers.call(overturn_stored, last.joins, last.carried, kept, constraints)
+    unsettled = carry_over(state, last.carried, breakage) | np.isin(state.placed["id"], last.amended_ids)
+    carried_joins = CarriedJoins(last.joins, last.carried["id"][kept], breakage.parts[kept]) if last.joins else None
+    return unsettled, carried_joins
+
+
+def _run_metadata(
+    inputs: str, last: _LastResult, placed: np.ndarray, levels: Sequence[EmbeddedLevel], rounds: Rounds
+) -> dict[str, Any]:
+    from_scratch = not len(last.carried)
+    all_carried = not from_scratch and len(last.carried) == len(last.placed)
+    matchable = np.logical_or.reduce([placed["blank"], *(level.described for level in levels)])
+    return {
         "inputs": inputs,
-        "run": number,
-        "verdicts": metadata["verdicts"] if len(carried) == len(before) > 0 else 0,  # `amend` checks those after
+        "run": last.next_run,
+        "verdicts": last.metadata["verdicts"] if all_carried else 0,  # `apply_verdicts` checks the later batches
         "unmatchable": int((~matchable).sum()),
         "blank": int(placed["blank"].sum()),
-        "first_candidates": first_candidates,
+        "first_candidates": rounds.first_candidates if from_scratch else [],  # `evaluate` scores the search by these
     }
-    needed = {*reverse_sides.keys, *first_candidates, *(key for level in recipe.levels for key in level.keys)}
-    needed |= {key for _, _, index, _ in prepared for key in index.keys}
-    entries = {LAYOUT: Entry(layout, result), JOINS: Entry(*joins)}
-    spent = ({key for kind in DERIVED for key in archive.under(kind)} | {AMENDMENT}) - needed
-    first = archive.commit(entries, spent, lambda: archive.entries.get(LAYOUT) == last)
-    if not first and archive.entries[LAYOUT].metadata["inputs"] != inputs:
+
+
+def _write_layout(archive: Archive, placed: np.ndarray, last: _LastResult, metadata: dict[str, Any]) -> Entry:
+    former_assemblies = last.placed[["id", "assembly"]].astype(FORMER)
+    return Entry(archive.segments.write({"placements": placed, "before": former_assemblies}), metadata)
+
+
+def _needed_keys(plan: RunPlan, sides: ReverseSides, indexed: Sequence[_IndexedLevel]) -> set[str]:
+    """Of what the next run can use again."""
+    nodes = {key for level in plan.levels for key in level.keys}
+    indexes = {key for level in indexed for key in level.search_index.keys}
+    return {*sides.keys, *nodes, *indexes}
+
+
+def _commit_result(archive: Archive, layout: Entry, joins: Entry, needed: set[str], last: _LastResult) -> None:
+    """Replaces the result and drops all that is spent, at once. Another job may have come first with the same."""
+    derived = {key for kind in DERIVED for key in archive.under(kind)}
+    spent = (derived | {AMENDMENT}) - needed
+    came_first = archive.commit(
+        {LAYOUT: layout, JOINS: joins}, spent, lambda: archive.entries.get(LAYOUT) == last.layout
+    )
+    if not came_first and archive.entries[LAYOUT].metadata["inputs"] != layout.metadata["inputs"]:
         raise ArchiveError(f"{archive.folder.url}: another job finished a run meanwhile; run the command again")
-    return True

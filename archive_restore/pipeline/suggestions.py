@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import lru_cache
-from importlib import import_module
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,82 +12,108 @@ from archive_restore.archive.tables import JOIN
 from archive_restore.geometry.poses import Pose, flipped
 from archive_restore.geometry.sectors import ALL_FREE
 from archive_restore.matching.constraints import CONSTRAINT
-from archive_restore.pipeline.apply_verdicts import Amender
+from archive_restore.pipeline.loaded_archive import LoadedArchive
 from archive_restore.results.run_state import ActiveSet
+from archive_restore.retrieval.votes import CANDIDATE, distinct_pairs
 from archive_restore.runtime.workers import Workers
-from archive_restore.stages.assemble import TaskContext, Unit
+from archive_restore.stages.embed import EmbeddedLevel
 from archive_restore.stages.index import update_index
-from archive_restore.stages.retrieve import search_here
+from archive_restore.stages.loaded_partition import LoadedPartition, TaskContext
+from archive_restore.stages.retrieve import retrieve_here
+
+NO_QUERIES = np.empty(0, int)
 
 
-def loose_unit(amender: Amender, numbers: np.ndarray, askers: np.ndarray) -> tuple[Unit, np.ndarray] | None:
-    """These fragments and the candidates that the search finds for `askers`, at the scale that describes most."""
-    from archive_restore.retrieval.votes import CANDIDATE, distinct_pairs
+class LoosePartition(NamedTuple):
+    partition: LoadedPartition
+    candidates: np.ndarray  # in its own numbers
 
-    level, reader, described = max(
-        amender.levels, key=lambda part: (part[2][numbers].sum(), part[0].leads[numbers].sum())
-    )
-    settings, state, found = amender.recipe.settings, amender.loose, np.empty(0, CANDIDATE)
-    if not described[numbers].any():
+
+def _best_level(loaded: LoadedArchive, numbers: np.ndarray) -> EmbeddedLevel:
+    """The one that describes most of these fragments; of several, the one at which most of them lead."""
+    return max(loaded.levels, key=lambda at: (at.described[numbers].sum(), at.level.leads[numbers].sum()))
+
+
+def _search_all(loaded: LoadedArchive, embedded: EmbeddedLevel, queries: np.ndarray) -> np.ndarray:
+    """The candidates of these fragments, among the whole outlines of all the others."""
+    described = embedded.described
+    queries = queries[described[queries]]
+    if not len(queries):
+        return np.empty(0, CANDIDATE)
+    settings = loaded.plan.settings
+    with Workers() as workers:
+        index = update_index(loaded.inventory, workers, embedded, settings.search)
+    everyone = ActiveSet(loaded.loose.assembly_of, np.where(described, ALL_FREE, 0), active=described, leads=described)
+    return retrieve_here(embedded.reader, everyone, index, queries, embedded.level.search_settings(settings))
+
+
+def loose_partition(loaded: LoadedArchive, numbers: np.ndarray, queries: np.ndarray) -> LoosePartition | None:
+    """These fragments, with the candidates that the search finds for `queries`. None if none of them is described."""
+    embedded = _best_level(loaded, numbers)
+    if not embedded.described[numbers].any():
         return None
-    if len(askers := askers[described[askers]]):
-        with Workers() as workers:
-            index = update_index(amender.inventory, workers, level, reader, reader.column("lengths"), settings.search)
-        front = ActiveSet(state.assembly_of, ALL_FREE * described, described, described)
-        found = search_here(reader, front, index, askers, level.search(settings))
-    context = TaskContext(
-        reader, state, level.scale, np.empty(0, CONSTRAINT), replace(settings.assembly, ribbon_matcher=False), False
-    )
-    unit = Unit(context, np.union1d(numbers, found["b"]))
-    return unit, unit.inward(distinct_pairs(found))
+    candidates = _search_all(loaded, embedded, queries)
+    settings = replace(loaded.plan.settings.assembly, ribbon_matcher=False)
+    context = TaskContext(embedded.reader, loaded.loose, embedded.level.scale, np.empty(0, CONSTRAINT), settings)
+    partition = LoadedPartition(context, np.union1d(numbers, candidates["b"]))
+    return LoosePartition(partition, partition.to_local(distinct_pairs(candidates)))
 
 
-def _seen_from(joins: np.ndarray, fragment: int) -> np.ndarray:
-    joins = joins[(joins["a"] == fragment) | (joins["b"] == fragment)]
-    return np.where(joins["a"] == fragment, joins, flipped(joins))
+loose_unit = loose_partition  # TEMP-ALIAS
 
 
-def partners_of(amender: Amender, number: int) -> np.ndarray:
+def _seen_from(joins: np.ndarray, fragment_id: int) -> np.ndarray:
+    """The joins of this fragment, with it as `a`."""
+    joins = joins[(joins["a"] == fragment_id) | (joins["b"] == fragment_id)]
+    return np.where(joins["a"] == fragment_id, joins, flipped(joins))
+
+
+def partners_of(loaded: LoadedArchive, number: int) -> np.ndarray:
     """Of `JOIN`, with this fragment as `a`: every partner that fits it anywhere, the likeliest first."""
-    from archive_restore.materials.registry import material_named
-
-    if not (loaded := loose_unit(amender, np.array([number]), np.array([number]))):
+    only = np.array([number])
+    loose = loose_partition(loaded, only, queries=only)
+    if loose is None:
         return np.empty(0, JOIN)
-    unit, candidates = loaded
-    assembler = material_named(unit.batch.material).matcher.new_assembler(
-        unit.batch, unit.layout, unit.scorer, unit.context.settings
+    assembler = loose.partition.new_assembler()
+    assembler.consider(loose.candidates)
+    joins = loose.partition.to_joins(assembler.joins(least=0))
+    return _seen_from(joins, loaded.inventory.ids[number])
+
+
+def snapped(loaded: LoadedArchive, a: int, b: int, pose: Pose) -> Pose | None:
+    """The fit nearest to a pose of `b`'s mask on `a`'s, if there is one."""
+    from archive_restore.assembly.found_joins import found_joins
+
+    loose = loose_partition(loaded, np.array([a, b]), NO_QUERIES)
+    if loose is None or len(loose.partition.members) < 2:
+        return None
+    partition = loose.partition
+    (asked,) = partition.to_local(np.array([(a, b, True, *pose)], CONSTRAINT))
+    hypotheses = partition.new_assembler().snap(
+        int(asked["a"]), int(asked["b"]), complex(asked["rotation"]), complex(asked["translation"])
     )
-    assembler.consider(candidates)
-    return _seen_from(unit.outward(assembler.joins(least=0)), amender.inventory.ids[number])
+    on_a_seam = hypotheses[hypotheses["score"] > 0]
+    fits = _seen_from(partition.to_joins(found_joins(on_a_seam, 1)), loaded.inventory.ids[a])
+    if not len(fits):
+        return None
+    return complex(fits["rotation"][0]), complex(fits["translation"][0])
 
 
 @lru_cache(maxsize=1)
-def warm_up(amender: Amender) -> None:
-    """Loads the code and the models that a verdict will need, by solving a few fragments to no purpose."""
+def warm_up(loaded: LoadedArchive) -> None:
+    """Loads the code and the models that a verdict will need, by solving two fragments of each level to no purpose."""
     from archive_restore.materials.scorers import load_pair_network
-    from archive_restore.retrieval.votes import CANDIDATE
 
-    for *_, described in amender.levels if amender.ready else ():
-        if len(few := np.flatnonzero(described)[:2]) == 2 and (loaded := loose_unit(amender, few, few[:0])):
-            loaded[0].solve(np.array([(*few, 0, 0)], CANDIDATE))
-            weights = loaded[0].context.scale.weights
-            load_pair_network(weights)
-            import_module("ortools.sat.python.cp_model" if weights.material == "strips" else "scipy.sparse.linalg")
-
-
-def snapped(amender: Amender, a: int, b: int, pose: Pose) -> Pose | None:
-    """The fit nearest to a pose of `b`'s mask on `a`'s, if there is one."""
-    from archive_restore.assembly.found_joins import found_joins
-    from archive_restore.materials.registry import material_named
-
-    loaded = loose_unit(amender, np.array([a, b]), np.empty(0, int))
-    if not loaded or len((unit := loaded[0]).members) < 2:
-        return None
-    ((a_here, b_here, _, rotation, translation),) = unit.inward(np.array([(a, b, True, *pose)], CONSTRAINT)).tolist()
-    seeds = (
-        material_named(unit.batch.material)
-        .matcher.new_assembler(unit.batch, unit.layout, unit.scorer, unit.context.settings)
-        .snap(a_here, b_here, rotation, translation)
-    )
-    fits = _seen_from(unit.outward(found_joins(seeds[seeds["score"] > 0], 1)), amender.inventory.ids[a])
-    return (complex(fits["rotation"][0]), complex(fits["translation"][0])) if len(fits) else None
+    if not loaded.is_embedded:
+        return
+    for embedded in loaded.levels:
+        pair = np.flatnonzero(embedded.described)[:2]
+        loose = loose_partition(loaded, pair, NO_QUERIES) if len(pair) == 2 else None
+        if loose is None:
+            continue
+        candidate = np.zeros(1, CANDIDATE)
+        candidate["a"], candidate["b"] = pair
+        loose.partition.solve(candidate)
+        scale = loose.partition.context.scale
+        load_pair_network(scale.weights)
+        scale.material.matcher.preload()

@@ -2,63 +2,71 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from archive_restore.archive.archive import Archive, digest
-from archive_restore.geometry import scale
+from archive_restore.geometry.scale import reference_dpi, scales_to_reference
+from archive_restore.materials.protocol import Material
+from archive_restore.materials.registry import MATERIAL_BY_CODE, material_named
+from archive_restore.materials.rules import KnownZooms, LevelChoice, Sizes
 from archive_restore.materials.weights_folders import Models
 from archive_restore.models.weights import ENCODER, PAIR_NETWORK, TREES, Weights
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.stored_result import last_metadata
-from archive_restore.settings import MATERIALS, SearchSettings, Settings, overridden
+from archive_restore.settings import SearchSettings, Settings, overridden
 
 
 @dataclass(frozen=True)
-class Scale:
-    """One working scale of one material."""
+class WorkingScale:
+    """What a task needs to know of a pyramid level."""
 
     weights: Weights
-    number: int
+    number: int  # of the level
     zoom: float  # working pixels to each reference pixel
     dpi: float  # of the reference pixels; 0 if it is not known
     population: int  # live fragments of the material
 
+    @property
+    def material(self) -> Material:
+        return material_named(self.weights.material)
+
 
 @dataclass(frozen=True)
 class PyramidLevel:
-    scale: Scale
-    name: str  # of what its descriptors depend on
-    recipe: str  # of what its joins depend on
+    """One working scale of one material. Each has its own descriptors, index and rounds."""
+
+    scale: WorkingScale
+    descriptor_digest: str  # of what its descriptors depend on
+    join_digest: str  # of what its joins depend on
     zooms: list[np.ndarray]  # for each batch of scans: each fragment's own zoom, or 0 if it takes no part
     keys: list[str]  # of each batch's described outlines
     leads: np.ndarray  # the live fragments that no coarser level has dealt with in full
 
-    def search(self, settings: Settings) -> SearchSettings:
-        """A strip's edges are ten times as long as a torn piece's, and one of its stretches says more."""
-        sparser = 3 if self.scale.weights.material == "strips" else 1
-        return replace(settings.search, query_every=sparser * settings.search.query_every)
+    def search_settings(self, settings: Settings) -> SearchSettings:
+        stride = self.scale.material.rules.query_stride_factor * settings.search.query_every
+        return replace(settings.search, query_every=stride)
 
 
 @dataclass(frozen=True)
 class RunPlan:
     settings: Settings
-    materials: dict[str, dict[str, Any]]  # for each that the archive holds: the name of its recipe, and its parts
+    # As a result stores it, by the name of each material that the archive holds. `recipe` is its levels' join digest.
+    materials: dict[str, dict[str, Any]]
     scales: np.ndarray  # for each live fragment, reference pixels to each of its own
     levels: list[PyramidLevel]
 
     def metadata(self) -> dict[str, Any]:
         return {"settings": asdict(self.settings), "materials": self.materials}
 
-    def continues(self, metadata: dict[str, Any], materials: np.ndarray) -> np.ndarray:
+    def continues(self, metadata: dict[str, Any], codes: np.ndarray) -> np.ndarray:
         """For fragments of these materials, whether the run that left `metadata` would have treated them alike."""
         last = metadata.get("materials", {})
-        same = [m in last and last[m]["recipe"] == self.materials.get(m, {}).get("recipe") for m in MATERIALS]
-        return np.array(same)[materials]
+        alike = [name for name, now in self.materials.items() if name in last and last[name]["recipe"] == now["recipe"]]
+        return np.isin(codes, [material_named(name).code for name in alike])
 
 
 def last_choices(archive: Archive) -> tuple[Settings, Models]:
@@ -68,49 +76,70 @@ def last_choices(archive: Archive) -> tuple[Settings, Models]:
     return overridden(Settings(), metadata.get("settings", {})), Models(folder for folder in folders if folder.is_dir())
 
 
-def _outline_levels(sides_px: np.ndarray, live: np.ndarray, zoom: float, finest: float) -> Iterator[tuple[Any, ...]]:
-    """Each level's number and step, who takes part, and who leads."""
-    homes = scale.home_levels(sides_px, zoom, finest)
-    for number in np.unique(homes[live]).tolist():
-        yield number, scale.LEVEL_STEPS[number], scale.described_at(number, homes, sides_px, zoom), homes >= number
+class _MaterialPlan(NamedTuple):
+    metadata: dict[str, Any]
+    scales: np.ndarray  # for each of its stored fragments
+    levels: list[PyramidLevel]
 
 
-def _strip_levels(lengths_px: np.ndarray, live: np.ndarray, zoom: float) -> Iterator[tuple[Any, ...]]:
-    homes = scale.strip_levels(lengths_px, zoom)
-    for number in np.unique(homes[live]).tolist():
-        yield number, scale.STRIP_STEPS[number], homes == number, homes == number
+def _pyramid_level(
+    inventory: Inventory, own: np.ndarray, sizes: Sizes, choice: LevelChoice, scale: WorkingScale, join_digest: str
+) -> PyramidLevel:
+    """Spreads a material's choice, which is over its `own` stored fragments, over the whole archive."""
+    zooms = np.zeros(len(inventory.stored))
+    zooms[own] = np.where(choice.takes_part, scale.zoom * sizes.scale, 0)
+    leads = np.zeros(len(inventory.stored), bool)
+    leads[own] = choice.leads
+
+    batch_starts = np.searchsorted(inventory.stored_batches, np.arange(1, len(inventory.keys)))
+    zooms_by_batch = np.split(zooms, batch_starts)
+    descriptor_digest = digest(scale.zoom, scale.weights.digest(ENCODER))
+    keys = [
+        f"nodes/{digest(scans_key, descriptor_digest, batch_zooms)}"
+        for scans_key, batch_zooms in zip(inventory.keys, zooms_by_batch, strict=True)
+    ]
+    return PyramidLevel(scale, descriptor_digest, join_digest, zooms_by_batch, keys, leads[inventory.live])
+
+
+def _plan_material(
+    inventory: Inventory, own: np.ndarray, weights: Weights, settings: Settings, last_run: dict[str, Any]
+) -> _MaterialPlan:
+    """`own` are the places in `inventory.stored` of the fragments that these weights are for."""
+    rules = material_named(weights.material).rules
+    last = last_run.get("materials", {}).get(weights.material, {})
+    is_live = np.isin(own, inventory.live)
+    areas_px = inventory.stored["area_px"][own]
+    scan_dpi = inventory.dpi[own]
+
+    dpi = reference_dpi(scan_dpi[is_live], areas_px[is_live], last.get("dpi"))
+    scales = scales_to_reference(scan_dpi, dpi)
+    sizes = Sizes(inventory.stored["length_px"][own] * scales, np.sqrt(areas_px) * scales, scales, is_live)
+    last_was_stated = bool(last_run.get("settings", {}).get("zoom"))
+    zoom = rules.working_zoom(sizes, KnownZooms(settings.zoom, last.get("zoom"), last_was_stated))
+
+    model_digest = weights.digest(ENCODER, PAIR_NETWORK, TREES)
+    join_digest = digest(zoom, model_digest, asdict(settings))
+    levels = []
+    for choice in rules.pyramid(sizes, zoom):
+        scale = WorkingScale(weights, choice.number, float(zoom * choice.step), dpi, int(is_live.sum()))
+        levels.append(_pyramid_level(inventory, own, sizes, choice, scale, join_digest))
+
+    folder = None if weights.shipped else str(weights.folder)
+    metadata = {"recipe": join_digest, "dpi": dpi, "zoom": zoom, "weights": folder, "model": model_digest}
+    return _MaterialPlan(metadata, scales, levels)
 
 
 def plan_run(inventory: Inventory, settings: Settings, models: Models) -> RunPlan:
-    metadata, stored = last_metadata(inventory.archive), inventory.stored
-    bounds = np.searchsorted(inventory.stored_batches, np.arange(1, len(inventory.keys)))
-    scales, materials, levels = np.ones(len(stored)), dict[str, dict[str, Any]](), []
-    for kind in np.unique(inventory.materials[inventory.live]).tolist():
-        material, own = MATERIALS[kind], np.flatnonzero(inventory.materials == kind)
-        weights, last = models[material], metadata.get("materials", {}).get(material, {})
-        live, dpi, areas_px = np.isin(own, inventory.live), inventory.dpi[own], stored["area_px"][own]
-        reference = scale.reference_dpi(dpi[live], areas_px[live], last.get("dpi"))
-        scales[own] = np.divide(reference, dpi, out=np.ones(len(dpi)), where=(dpi > 0) & (reference > 0))
-        if material == "strips":
-            lengths_px = stored["length_px"][own] * scales[own]
-            zoom = scale.strip_zoom(lengths_px[live], last.get("zoom"))
-            parts = _strip_levels(lengths_px, live, zoom)
-        else:
-            sides_px, current = np.sqrt(areas_px) * scales[own], not metadata.get("settings", {}).get("zoom")
-            zoom = settings.zoom or scale.working_zoom(sides_px[live], last.get("zoom") if current else None)
-            parts = _outline_levels(sides_px, live, zoom, scales[own][live].min(initial=1))
-        recipe = digest(zoom, model := weights.digest(ENCODER, PAIR_NETWORK, TREES), asdict(settings))
-        folder = None if weights.shipped else str(weights.folder)
-        materials[material] = {"recipe": recipe, "dpi": reference, "zoom": zoom, "weights": folder, "model": model}
-        for number, step, takes_part, leading in parts:
-            at = Scale(weights, number, float(zoom * step), reference, int(live.sum()))
-            name, zooms, leads = (
-                digest(at.zoom, weights.digest(ENCODER)),
-                np.zeros(len(stored)),
-                np.zeros(len(stored), bool),
-            )
-            zooms[own], leads[own] = at.zoom * scales[own] * takes_part, leading
-            batches = np.split(zooms, bounds)
-            keys = [f"nodes/{digest(key, name, part)}" for key, part in zip(inventory.keys, batches, strict=True)]
-            levels.append(PyramidLevel(at, name, recipe, batches, keys, leads[inventory.live]))
+    """It keeps the last run's scales while they will do, so that a growing archive is not described again."""
+    last_run = last_metadata(inventory.archive)
+    scales = np.ones(len(inventory.stored))
+    materials = {}
+    levels = []
+    for code in np.unique(inventory.materials[inventory.live]).tolist():
+        name = MATERIAL_BY_CODE[code].name
+        own = np.flatnonzero(inventory.materials == code)
+        planned = _plan_material(inventory, own, models[name], settings, last_run)
+        materials[name] = planned.metadata
+        scales[own] = planned.scales
+        levels += planned.levels
     return RunPlan(settings, materials, scales[inventory.live], levels)

@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from archive_restore.archive.archive import Archive
-from archive_restore.archive.segments import Segment, Segments
-from archive_restore.archive.tables import JOIN, PLACEMENT, widened
+from archive_restore.archive.manifests import Entry
+from archive_restore.archive.segments import Segment
+from archive_restore.archive.tables import PLACEMENT, widened
+from archive_restore.materials.registry import DEFAULT_MATERIAL
+from archive_restore.results.join_store import StoredJoins, write_solved
+from archive_restore.results.joins import count_used, touching
 
-LAYOUT, JOINS, AMENDMENT = "result/layout", "result/joins", "result/amendment"
+LAYOUT = "result/layout"
+JOINS = "result/joins"
+AMENDMENT = "result/amendment"
+
+
+def _from_format_1(metadata: dict[str, Any]) -> dict[str, Any]:
+    """It knew one material, and no verdicts."""
+    only_material = {name: metadata[name] for name in ("recipe", "dpi", "zoom", "weights")}
+    return metadata | {"materials": {DEFAULT_MATERIAL.name: only_material}, "verdicts": 0, "blank": 0}
 
 
 def last_metadata(archive: Archive) -> dict[str, Any]:
@@ -20,10 +30,11 @@ def last_metadata(archive: Archive) -> dict[str, Any]:
     if LAYOUT not in archive.entries:
         return {}
     metadata = archive.entries[LAYOUT].metadata | {"used": archive.entries[JOINS].metadata["used"]}
-    if "materials" not in metadata:  # format 1 knew torn pieces only
-        torn = {name: metadata[name] for name in ("recipe", "dpi", "zoom", "weights")}
-        metadata |= {"materials": {"torn": torn}, "verdicts": 0, "blank": 0}
-    return metadata | (archive.entries[AMENDMENT].metadata if AMENDMENT in archive.entries else {})
+    if "materials" not in metadata:
+        metadata = _from_format_1(metadata)
+    if AMENDMENT in archive.entries:
+        metadata |= archive.entries[AMENDMENT].metadata
+    return metadata
 
 
 def _amendment(archive: Archive) -> Segment | None:
@@ -31,6 +42,7 @@ def _amendment(archive: Archive) -> Segment | None:
 
 
 def amended_placements(archive: Archive) -> np.ndarray:
+    """Of the fragments that verdicts have had solved again since the last run."""
     segment = _amendment(archive)
     return archive.segments.read([segment], "placements")[0] if segment else np.empty(0, PLACEMENT)
 
@@ -39,50 +51,60 @@ def last_placements(archive: Archive) -> np.ndarray:
     """In order of id."""
     if LAYOUT not in archive.entries:
         return np.empty(0, PLACEMENT)
-    placed = widened(archive.segments.read([archive.segment(LAYOUT)], "placements")[0], PLACEMENT)
+    (stored,) = archive.segments.read([archive.segment(LAYOUT)], "placements")
+    placed = widened(stored, PLACEMENT)
     amended = amended_placements(archive)
     placed[np.searchsorted(placed["id"], amended["id"])] = amended
     return placed
 
 
-def _ranks(joins: np.ndarray) -> np.ndarray:
-    return -(2.0 * joins["used"] + joins["probability"])
+def last_joins(archive: Archive) -> StoredJoins:
+    entry = Entry(archive.segment(JOINS), archive.entries[JOINS].metadata)
+    return StoredJoins(archive.segments, entry, _amendment(archive))
 
 
-def surest_first(joins: np.ndarray) -> np.ndarray:
-    return joins[np.argsort(_ranks(joins), kind="stable")]
+class ResultVersion(NamedTuple):
+    """It differs once anyone has finished a run or amended the result."""
+
+    layout: Entry | None
+    amendment: Entry | None
 
 
-def touching(joins: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    return np.isin(joins["a"], ids) | np.isin(joins["b"], ids)
+def result_version(archive: Archive) -> ResultVersion:
+    return ResultVersion(archive.entries.get(LAYOUT), archive.entries.get(AMENDMENT))
 
 
-@dataclass(frozen=True)
-class JoinTable:
-    """Small enough to hand to a task."""
+class Draft:
+    """The whole result in memory, while verdicts are applied to it."""
 
-    store: Segments
-    segment: Segment
-    rows: int
-    amendment: Segment | None
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+        self._version = result_version(archive)
+        self.metadata = last_metadata(archive)
+        self.placed = last_placements(archive)
+        self.joins = last_joins(archive).whole()
+        self.solved_again = np.zeros(len(self.placed), bool)
 
-    def parts(self) -> Iterator[np.ndarray]:
-        """The used joins first, each kind by falling probability."""
-        amended, ids = np.empty(0, JOIN), np.empty(0, np.uint64)
-        if self.amendment:
-            amended, placed = (self.store.read([self.amendment], name)[0] for name in ("joins", "placements"))
-            ids = placed["id"]
-        for row in range(self.rows):
-            joins = widened(self.store.read_rows([(self.segment, row)], "joins")[0], JOIN)
-            due = _ranks(amended) <= (_ranks(joins[-1:])[0] if row + 1 < self.rows else 0)
-            yield surest_first(np.concatenate([joins[~touching(joins, ids)], amended[due]])) if len(ids) else joins
-            amended = amended[~due]
+    def commit(self, batches: int) -> bool:
+        """Stores the difference as the amendment, which reflects so many `batches` of verdicts.
 
-    def whole(self) -> np.ndarray:
-        return np.concatenate(list(self.parts()))
+        Returns False, and changes nothing, if another writer has changed the result since it was read.
+        """
+        if self.solved_again.any():
+            # With no inputs named, the result is out of date: the next run searches further for these fragments.
+            metadata = {"inputs": "", "used": count_used(self.joins, self.placed)}
+            segment: Segment | None = self._write_difference()
+        else:
+            metadata = {"inputs": self.metadata["inputs"], "used": self.metadata["used"]}
+            segment = _amendment(self._archive)
+        entry = Entry(segment, metadata | {"verdicts": batches})
+        return self._archive.commit(
+            {AMENDMENT: entry}, [AMENDMENT], lambda: result_version(self._archive) == self._version
+        )
 
-
-def last_joins(archive: Archive) -> JoinTable:
-    return JoinTable(
-        archive.segments, archive.segment(JOINS), archive.entries[JOINS].metadata["rows"], _amendment(archive)
-    )
+    def _write_difference(self) -> Segment:
+        """From the last run's result, so it takes in the last amendment."""
+        differs = self.solved_again.copy()
+        differs[np.searchsorted(self.placed["id"], amended_placements(self._archive)["id"])] = True
+        placed = self.placed[differs]
+        return write_solved(self._archive.segments, placed, self.joins[touching(self.joins, placed["id"])])

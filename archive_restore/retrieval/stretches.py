@@ -1,4 +1,4 @@
-"""The stretches of edge that go into the index, and those that query it."""
+"""The stretches of outline that go into the index, and those that query it."""
 
 from __future__ import annotations
 
@@ -13,26 +13,37 @@ from archive_restore.settings import SearchSettings
 
 
 class Stretches(NamedTuple):
-    codes: np.ndarray  # (stretches, width) int8
+    codes: np.ndarray  # (stretches, width) int8: the descriptors, quantized
     fragments: np.ndarray
-    sectors: np.ndarray
+    sectors: np.ndarray  # of their outlines
 
 
-def pick_stretches(described: Sequence[np.ndarray], fragments: np.ndarray, every: int) -> Stretches:
-    assembly_of, places, sectors = number_nodes(np.array([len(nodes) for nodes in described]))
+def concatenated(parts: Sequence[Stretches]) -> Stretches:
+    return Stretches(
+        codes=np.concatenate([part.codes for part in parts]),
+        fragments=np.concatenate([part.fragments for part in parts]),
+        sectors=np.concatenate([part.sectors for part in parts]),
+    )
+
+
+def pick_stretches(nodes: Sequence[np.ndarray], fragments: np.ndarray, every: int) -> Stretches:
+    """One node in `every` of each outline. `fragments` names the outlines."""
+    outlines, places, sectors = number_nodes(np.array([len(outline) for outline in nodes]))
     picked = places % every == 0
-    codes = np.concatenate([codes_of(nodes)[::every] for nodes in described])
-    return Stretches(codes, fragments[assembly_of[picked]], sectors[picked])
+    codes = np.concatenate([codes_of(outline)[::every] for outline in nodes])
+    return Stretches(codes, fragments[outlines[picked]], sectors[picked])
 
 
-def free_stretches(stretches: Stretches, masks: np.ndarray) -> Stretches:
-    free = is_free(masks[stretches.fragments], stretches.sectors)
-    return Stretches(*(part[free] for part in stretches))
+def free_stretches(stretches: Stretches, free_masks: np.ndarray) -> Stretches:
+    """Those that no join has closed. `free_masks` has the free sectors of each fragment."""
+    free = is_free(free_masks[stretches.fragments], stretches.sectors)
+    return Stretches(stretches.codes[free], stretches.fragments[free], stretches.sectors[free])
 
 
 def pick_queries(
-    described: Sequence[np.ndarray], fragments: np.ndarray, masks: np.ndarray, settings: SearchSettings
+    nodes: Sequence[np.ndarray], fragments: np.ndarray, free_masks: np.ndarray, settings: SearchSettings
 ) -> Stretches:
     """What the partners of these fragments' free stretches should look like."""
-    codes, *rest = free_stretches(pick_stretches(described, fragments, settings.query_every), masks)
-    return Stretches(codes * partner_signs(codes.shape[1]).astype(np.int8), *rest)
+    free = free_stretches(pick_stretches(nodes, fragments, settings.query_every), free_masks)
+    signs = partner_signs(free.codes.shape[1]).astype(np.int8)
+    return free._replace(codes=free.codes * signs)

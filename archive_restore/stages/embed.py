@@ -1,72 +1,109 @@
-"""Embed: the encoder describes every fragment's outline at each working scale."""
+"""Embed: the encoder describes every fragment's outline at each pyramid level."""
 
 from __future__ import annotations
 
 import threading
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
 from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Column, Segment, Segments
+from archive_restore.materials.registry import material_named
 from archive_restore.meters import observe
 from archive_restore.models.weights import ENCODER, Weights
-from archive_restore.results.inventory import Inventory
-from archive_restore.results.run_plan import RunPlan
+from archive_restore.results.inventory import FragmentReader, Inventory
+from archive_restore.results.run_plan import PyramidLevel, RunPlan
 from archive_restore.runtime.workers import Workers
 from archive_restore.stages.read_scans import cut_fragments, read_slabs
 
+if TYPE_CHECKING:
+    from archive_restore.materials.describing import Traced
 
-class _Describer:
+
+class EmbeddedLevel(NamedTuple):
+    """A pyramid level with what this stage stored for it. The arrays are by live fragment."""
+
+    level: PyramidLevel
+    reader: FragmentReader
+    node_counts: np.ndarray
+    described: np.ndarray  # whether it has any nodes at this level
+
+
+class _Embedder:
     """On a GPU it is called from several threads, which read and trace while one of them runs the encoder."""
 
     def __init__(self, has_gpu: bool, weights: Weights) -> None:
         import torch
 
-        from archive_restore.materials.registry import material_named
-
         torch.set_num_threads(1)
-        self.device: Literal["cpu", "cuda"] = "cuda" if has_gpu and torch.cuda.is_available() else "cpu"
-        self.material, self.turn = weights.material, threading.Lock()
-        self.encoder = weights.load(
-            material_named(weights.material).describer.new_encoder(weights.networks), ENCODER, self.device
-        )
+        material = material_named(weights.material)
+        self._describer = material.describer
+        self._stores_details = material.describer.has_details or material.rules.has_blanks
+        self._device: Literal["cpu", "cuda"] = "cuda" if has_gpu and torch.cuda.is_available() else "cpu"
+        self._encoder = weights.load(self._describer.new_encoder(weights.networks), ENCODER, self._device)
+        self._encoder_lock = threading.Lock()
 
     def __call__(self, store: Segments, scans: Segment, zooms: np.ndarray) -> Segment:
-        import torch
+        """Describes one batch of scans. A fragment whose zoom is 0 gets no nodes."""
+        from archive_restore.clustering.styles import style_of
 
-        from archive_restore.clustering.source_links import style_of
-        from archive_restore.materials.describing import Traced, describe
-        from archive_restore.materials.registry import material_named
-
-        rows, traced = [(scans, row) for row in np.flatnonzero(zooms).tolist()], [Traced(None)] * max(len(zooms), 1)
-        slabs = read_slabs(store, rows)
-        for place, rgba in cut_fragments(store, rows):
-            row, slab = rows[place][1], slabs.get(place)
-            traced[row] = material_named(self.material).describer.trace(
-                rgba, float(zooms[row]), slab.relief if slab else None
-            )
-        with self.turn:
-            nodes, details = describe(material_named(self.material).describer, self.encoder, traced)
-        observe("gpu_memory_bytes", torch.cuda.max_memory_allocated() if self.device == "cuda" else 0)
+        traced = self._trace(store, scans, zooms)
+        nodes, details = self._encode(traced)
         columns: dict[str, Column] = {
             "nodes": nodes,
-            "lengths": np.array([len(row) for row in nodes], np.int32),
-            "styles": np.stack([style_of(row) for row in nodes]),
+            "lengths": np.array([len(outline) for outline in nodes], np.int32),
+            "styles": np.stack([style_of(outline) for outline in nodes]),
         }
-        more: dict[str, Column] = {"details": details, "blank": np.array([fragment.blank for fragment in traced])}
-        return store.write(columns | ({} if self.material == "torn" else more))
+        if self._stores_details:
+            columns["details"] = details
+            columns["blank"] = np.array([fragment.blank for fragment in traced])
+        return store.write(columns)
+
+    def _trace(self, store: Segments, scans: Segment, zooms: np.ndarray) -> list[Traced]:
+        from archive_restore.materials.describing import Traced
+
+        rows = np.flatnonzero(zooms).tolist()
+        located = [(scans, row) for row in rows]
+        slabs = read_slabs(store, located)
+        traced = [Traced(None)] * max(len(zooms), 1)  # a ragged column needs a row, even for a batch with no fragment
+        for place, rgba in cut_fragments(store, located):
+            row = rows[place]
+            relief = slabs[place].relief if place in slabs else None
+            traced[row] = self._describer.trace(rgba, float(zooms[row]), relief)
+        return traced
+
+    def _encode(self, traced: list[Traced]) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        import torch
+
+        from archive_restore.materials.describing import describe
+
+        with self._encoder_lock:
+            nodes, details = describe(self._describer, self._encoder, traced)
+        observe("gpu_memory_bytes", torch.cuda.max_memory_allocated() if self._device == "cuda" else 0)
+        return nodes, details
 
 
-def embed(inventory: Inventory, workers: Workers, recipe: RunPlan) -> None:
+def embed(inventory: Inventory, workers: Workers, plan: RunPlan) -> None:
+    """Describes the batches that are missing, a material at a time, since each has its own encoder."""
     archive = inventory.archive
-    for material in recipe.materials:
-        levels = [level for level in recipe.levels if level.scale.weights.material == material]
+    for material in plan.materials:
+        levels = [level for level in plan.levels if level.scale.weights.material == material]
         missing = {
             key: (archive.segments, scans, zooms)
             for level in levels
             for key, scans, zooms in zip(level.keys, inventory.segments, level.zooms, strict=True)
             if key not in archive.entries
         }
-        for key, segment in workers.pooled("embed", missing, _Describer, levels[0].scale.weights):
+        for key, segment in workers.pooled("embed", missing, _Embedder, levels[0].scale.weights):
             archive.commit({key: Entry(segment)})
+
+
+def embedded_levels(inventory: Inventory, plan: RunPlan) -> list[EmbeddedLevel]:
+    """Opens what `embed` stored."""
+    levels = []
+    for level in plan.levels:
+        reader = inventory.reader(level.keys)
+        node_counts = reader.column("lengths")
+        levels.append(EmbeddedLevel(level, reader, node_counts, node_counts > 0))
+    return levels

@@ -1,131 +1,181 @@
-"""Sides: find which fragments are the two faces of one piece."""
+"""Pair sides: find which fragments are the two faces of one piece.
+
+A trial compares the outlines in two scans that are said to show two sides. Each is stored under its own name.
+"""
 
 from __future__ import annotations
 
-import itertools
-import posixpath
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from archive_restore.archive.archive import digest
+from archive_restore.archive.archive import Archive, digest
 from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segment, Segments
-from archive_restore.archive.tables import SIDE_PAIR, Scan, unpack_mask
-from archive_restore.readers.file_names import side_of
+from archive_restore.archive.tables import SIDE_PAIR, unpack_mask
 from archive_restore.results.inventory import Inventory, find_ids
+from archive_restore.results.run_state import NO_REVERSE_SIDE
+from archive_restore.results.scan_sides import scan_pairs
+from archive_restore.results.scan_sides import stated_side as stated_side  # TEMP-ALIAS
+from archive_restore.runtime.executor import Future
 from archive_restore.runtime.workers import Workers
 
-PAIRS_PER_TASK = 32
-MAX_SCANS_PER_GROUP = 8  # more under one inventory number is a box, not a sheet
-OUTLINE_SIDE_PX = 200
-Face = tuple[int, Segment, int, float]  # id, where its mask lies, and its area
-Trial = tuple[list[Face], list[Face], float | None]
+TRIALS_PER_TASK = 32
+OUTLINE_SIDE_PX = 200  # a larger fragment is traced at this size
+NAME_DIGITS = 16  # hexadecimal, so that a trial's name is stored as one 64-bit number
 
 
 class ReverseSides(NamedTuple):
-    keys: list[str]
-    others: np.ndarray  # for each live fragment, the number of its other side, or -1
-    mirrors: (
-        np.ndarray
-    )  # (fragments, 2): turn and shift of `z -> turn * conj(z) + shift`, from its pixels to its twin's
+    keys: list[str]  # of the stored trials that it was read from
+    others: np.ndarray  # for each live fragment, the number of its other side, or `NO_REVERSE_SIDE`
+    mirrors: np.ndarray  # (fragments, 2), of `z -> rotation * conj(z) + translation`, onto its other side's mask
 
 
-def stated_side(scan: Scan) -> str:
-    return scan.side or side_of(scan.file)[1]
+class _Trial(NamedTuple):
+    fronts: np.ndarray  # places in `Inventory.stored`
+    backs: np.ndarray
+    scale: float | None  # the back's pixels to each of the front's, if both resolutions are known
 
 
-def scan_pairs(scans: Sequence[Scan]) -> list[tuple[int, int]]:
-    """The contents that the catalogue or the file names say are two sides. Their outlines have the last word."""
-    groups = defaultdict(list)
-    for scan in scans:
-        name, side = side_of(scan.file)
-        if side:
-            groups["name", posixpath.join(scan.url.removesuffix(scan.file), name)].append(scan)
-        if scan.inventory:
-            groups["inventory", scan.inventory.casefold()].append(scan)
-    pairs = set()
-    for group in groups.values():
-        ordered = sorted(group, key=lambda scan: (stated_side(scan) == "verso", scan.content))
-        if len(group) <= MAX_SCANS_PER_GROUP:
-            pairs |= {(a.content, b.content) for a, b in itertools.combinations(ordered, 2) if a.content != b.content}
-    return sorted(pairs)
+class _Face(NamedTuple):
+    id: int
+    segment: Segment
+    row: int
+    area_px: float
 
 
-def _pair_up(store: Segments, tried: list[str], trials: Sequence[Trial]) -> Segment:
+class _TrialInput(NamedTuple):
+    """A trial as a task needs it."""
+
+    name: str
+    fronts: list[_Face]
+    backs: list[_Face]
+    scale: float | None
+
+
+class _StoredTrial(NamedTuple):
+    key: str
+    row: int
+
+
+def _outlines(store: Segments, faces: list[_Face]) -> dict[int, np.ndarray]:
+    """By id, in the pixels of each mask."""
     from archive_restore.geometry.ribbon import trace_ribbon
+
+    outlines = {}
+    masks = store.read_rows([(face.segment, face.row) for face in faces], "masks")
+    for face, mask in zip(faces, masks, strict=True):
+        zoom = min(OUTLINE_SIDE_PX / face.area_px**0.5, 1)
+        rgba = unpack_mask(mask)[..., None].repeat(4, axis=2)
+        if ribbon := trace_ribbon(rgba, zoom):
+            outlines[face.id] = ribbon.points.astype(complex) / zoom
+    return outlines
+
+
+def _try(store: Segments, trial: _TrialInput) -> np.ndarray:
+    """Of `SIDE_PAIR`."""
     from archive_restore.matching.mirrored_outlines import pair_sides
 
-    def outlines(faces: list[Face]) -> dict[int, np.ndarray]:
-        found = {}
-        for (face, *_, area_px), mask in zip(
-            faces, store.read_rows([face[1:3] for face in faces], "masks"), strict=True
-        ):
-            zoom = min(OUTLINE_SIDE_PX / area_px**0.5, 1)
-            if ribbon := trace_ribbon(unpack_mask(mask)[..., None].repeat(4, axis=2), zoom):
-                found[face] = ribbon.points.astype(complex) / zoom
-        return found
+    fronts = _outlines(store, trial.fronts)
+    backs = _outlines(store, trial.backs)
+    front_ids = list(fronts)
+    back_ids = list(backs)
+    found = pair_sides(list(fronts.values()), list(backs.values()), trial.scale)
+    return np.array([(front_ids[front], back_ids[back], *mirror) for front, back, mirror in found], SIDE_PAIR)
 
-    rows = []
-    for front_faces, back_faces, scale in trials:
-        fronts, backs = outlines(front_faces), outlines(back_faces)
-        found = pair_sides(list(fronts.values()), list(backs.values()), scale)
-        rows.append(np.array([(list(fronts)[i], list(backs)[j], *mirror) for i, j, mirror in found], SIDE_PAIR))
-    return store.write({"tried": np.array([int(name[:16], 16) for name in tried], np.uint64), "twins": rows})
+
+def _pair_up(store: Segments, trials: Sequence[_TrialInput]) -> Segment:
+    """A task."""
+    names = np.array([int(trial.name, 16) for trial in trials], np.uint64)
+    return store.write({"tried": names, "twins": [_try(store, trial) for trial in trials]})
+
+
+def _wanted_trials(inventory: Inventory) -> dict[str, _Trial]:
+    """By name."""
+    by_content = np.argsort(inventory.stored["content"], kind="stable")
+    contents = inventory.stored["content"][by_content]
+
+    def fragments_in(content: int) -> np.ndarray:
+        start = np.searchsorted(contents, np.uint64(content), "left")
+        end = np.searchsorted(contents, np.uint64(content), "right")
+        return by_content[start:end]
+
+    trials = {}
+    for front_content, back_content in scan_pairs(inventory.usable):
+        fronts = fragments_in(front_content)
+        backs = fragments_in(back_content)
+        if len(fronts) and len(backs):
+            front_dpi = inventory.dpi[fronts[0]]
+            back_dpi = inventory.dpi[backs[0]]
+            scale = back_dpi / front_dpi if front_dpi and back_dpi else None
+            name = digest((front_content, back_content), scale)[:NAME_DIGITS]
+            trials[name] = _Trial(fronts, backs, scale)
+    return trials
+
+
+def _stored_trials(archive: Archive) -> dict[str, _StoredTrial]:
+    """By name."""
+    keys = list(archive.under("sides"))
+    columns = archive.segments.read([archive.segment(key) for key in keys], "tried")
+    return {
+        f"{name:0{NAME_DIGITS}x}": _StoredTrial(key, row)
+        for key, names in zip(keys, columns, strict=True)
+        for row, name in enumerate(names.tolist())
+    }
+
+
+def _faces(inventory: Inventory, places: np.ndarray) -> list[_Face]:
+    return [
+        _Face(
+            id=int(inventory.stored["id"][place]),
+            segment=inventory.segments[inventory.stored_batches[place]],
+            row=int(inventory.stored_rows[place]),
+            area_px=float(inventory.stored["area_px"][place]),
+        )
+        for place in places
+    ]
+
+
+def _run_missing(inventory: Inventory, workers: Workers, wanted: dict[str, _Trial]) -> None:
+    archive = inventory.archive
+    missing = sorted(wanted.keys() - _stored_trials(archive).keys())
+    batches = [missing[first : first + TRIALS_PER_TASK] for first in range(0, len(missing), TRIALS_PER_TASK)]
+
+    def task_input(name: str) -> _TrialInput:
+        trial = wanted[name]
+        return _TrialInput(name, _faces(inventory, trial.fronts), _faces(inventory, trial.backs), trial.scale)
+
+    def start(names: list[str]) -> Future:
+        return workers.executor.submit(_pair_up, archive.segments, [task_input(name) for name in names])
+
+    for names, segment in workers.results("sides", batches, start):
+        archive.commit({f"sides/{digest(names)}": Entry(segment)})
+
+
+def _first_come_first_paired(ids: np.ndarray, pairs: np.ndarray, keys: list[str]) -> ReverseSides:
+    """From rows of `SIDE_PAIR`. A fragment has only one other side."""
+    others = np.full(len(ids), NO_REVERSE_SIDE)
+    mirrors = np.zeros((len(ids), 2), complex)
+    rectos, _ = find_ids(ids, pairs["recto"])
+    versos, _ = find_ids(ids, pairs["verso"])
+    for recto, verso, rotation, translation in zip(
+        rectos, versos, pairs["rotation"], pairs["translation"], strict=True
+    ):
+        if recto != verso and others[recto] == others[verso] == NO_REVERSE_SIDE:
+            others[recto] = verso
+            others[verso] = recto
+            mirrors[recto] = (rotation, translation)
+            mirrors[verso] = (1 / rotation.conj(), -(translation / rotation).conj())
+    return ReverseSides(keys, others, mirrors)
 
 
 def find_reverse_sides(inventory: Inventory, workers: Workers) -> ReverseSides:
-    archive, ids = inventory.archive, inventory.ids
-    reverse_sides = ReverseSides([], np.full(len(ids), -1), np.zeros((len(ids), 2), complex))
-    by_content = np.argsort(inventory.stored["content"], kind="stable")
-    contents, wanted = inventory.stored["content"][by_content], {}
-    for pair in scan_pairs(inventory.usable):
-        front, back = (
-            by_content[np.searchsorted(contents, np.uint64(c)) : np.searchsorted(contents, np.uint64(c), "right")]
-            for c in pair
-        )
-        if len(front) and len(back):
-            dpi = inventory.dpi[[front[0], back[0]]]
-            scale = dpi[1] / dpi[0] if dpi.all() else None
-            wanted[digest(pair, scale)[:16]] = front, back, scale
-
-    def done() -> dict[str, tuple[str, int]]:
-        keys = list(archive.under("sides"))
-        tables = zip(keys, archive.segments.read([archive.segment(key) for key in keys], "tried"), strict=True)
-        return {f"{name:016x}": (key, row) for key, table in tables for row, name in enumerate(table.tolist())}
-
-    def faces(places: np.ndarray) -> list[Face]:
-        columns = inventory.stored["id"], inventory.stored_batches, inventory.stored_rows, inventory.stored["area_px"]
-        return [
-            (face, inventory.segments[batch], row, area)
-            for face, batch, row, area in zip(*(c[places].tolist() for c in columns), strict=True)
-        ]
-
-    def start(names: list[str]) -> object:
-        trials = [(faces(wanted[name][0]), faces(wanted[name][1]), wanted[name][2]) for name in names]
-        return workers.executor.submit(_pair_up, archive.segments, names, trials)
-
+    archive = inventory.archive
+    wanted = _wanted_trials(inventory)
     if not wanted:
-        return reverse_sides
-    missing = sorted(wanted.keys() - done().keys())
-    parts = [missing[first : first + PAIRS_PER_TASK] for first in range(0, len(missing), PAIRS_PER_TASK)]
-    for names, segment in workers.results("sides", parts, start):
-        archive.commit({f"sides/{digest(names)}": Entry(segment)})
-    places = [place for name, place in sorted(done().items()) if name in wanted]
-    reverse_sides.keys.extend({key for key, _ in places})
-    found = np.concatenate(archive.segments.read_rows([(archive.segment(key), row) for key, row in places], "twins"))
-    for a, b, rotation, translation in zip(
-        find_ids(ids, found["recto"])[0],
-        find_ids(ids, found["verso"])[0],
-        found["rotation"],
-        found["translation"],
-        strict=True,
-    ):
-        if a != b and reverse_sides.others[a] < 0 and reverse_sides.others[b] < 0:
-            reverse_sides.others[[a, b]], reverse_sides.mirrors[[a, b]] = (
-                (b, a),
-                ((rotation, translation), (1 / rotation.conj(), -(translation / rotation).conj())),
-            )
-    return reverse_sides
+        return _first_come_first_paired(inventory.ids, np.empty(0, SIDE_PAIR), [])
+    _run_missing(inventory, workers, wanted)
+    trials = [trial for name, trial in sorted(_stored_trials(archive).items()) if name in wanted]
+    pairs = archive.segments.read_rows([(archive.segment(trial.key), trial.row) for trial in trials], "twins")
+    return _first_come_first_paired(inventory.ids, np.concatenate(pairs), sorted({trial.key for trial in trials}))

@@ -1,87 +1,120 @@
-"""Cluster: share the assemblies out into bounded units of work, each with the candidates that lie inside it."""
+"""Partition: share the assemblies out into bounded units of work, each with the candidates that lie inside it.
+
+A sheet is what must stay in one partition: an assembly, and its other side.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from archive_restore.archive.segments import Segment, Segments
-from archive_restore.clustering.propagation import bounded_clusters, relabelled
-from archive_restore.results.run_state import linked, members_of
+from archive_restore.clustering.labelling import component_labels, members_of
+from archive_restore.clustering.propagation import bounded_communities, relabelled
+from archive_restore.materials.rules import PartitionBounds
 from archive_restore.retrieval.votes import STRONG_VOTES
-from archive_restore.runtime.workers import Workers
-from archive_restore.stages.partitioned_graph import PartedGraph
+from archive_restore.runtime.executor import Executor, Future
+from archive_restore.stages.partitioned_graph import PartitionedGraph
+
+IDLE = -1  # the partition of whatever has no work in a round
+PACKING_DIVISOR = 2  # small groups share a partition up to its bound over this
+
+
+class DealtCandidates(NamedTuple):
+    """Those of one batch's candidates that lie inside a partition, in order of partition."""
+
+    candidates: np.ndarray
+    partitions: np.ndarray
+
+    def inside(self, partition: int) -> np.ndarray:
+        start, end = np.searchsorted(self.partitions, [partition, partition + 1])
+        return self.candidates[start:end]
 
 
 @dataclass(frozen=True)
-class Plan:
-    units: list[np.ndarray]  # the fragments of each
-    candidates: list[Any] = field(
-        default_factory=list
-    )  # futures: the candidates inside units, and their unit, sorted by it
-    unmet: np.ndarray = field(
-        default_factory=lambda: np.empty(0, int)
-    )  # fragments with a strong candidate in another unit
+class Partitioning:
+    members: list[np.ndarray]  # the fragments of each partition
+    dealt: list[Future] = field(default_factory=list)  # of `DealtCandidates`
+    # The fragments that have a strong candidate in another partition.
+    unmet: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
 
-def _edges(store: Segments, segment: Segment, nodes: np.ndarray) -> tuple[csr_array, np.ndarray]:
-    """The votes between assemblies, and the assemblies that have any."""
-    (found,) = store.read([segment], "candidates")
-    edges = relabelled(coo_array((found["votes"], (found["a"], found["b"])), (len(nodes), len(nodes))), nodes)
-    return edges, np.union1d(nodes[found["a"]], nodes[found["b"]])
+def pack(weights: np.ndarray, bound: int) -> np.ndarray:
+    """Gives each group a partition, heaviest first. Light ones share one, since a task has a fixed cost."""
+    partition_of = np.full(len(weights), IDLE)
+    partition = 0
+    load = 0
+    for group in np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]:
+        if load and load + weights[group] > bound // PACKING_DIVISOR:
+            partition += 1
+            load = 0
+        partition_of[group] = partition
+        load += weights[group]
+    return partition_of
 
 
-def _deal(store: Segments, segment: Segment, units: np.ndarray) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
-    (found,) = store.read([segment], "candidates")
-    inside = units[found["a"]] == units[found["b"]]
-    dealt = found[inside][np.argsort(units[found["a"][inside]], kind="stable")]
-    return (dealt, units[dealt["a"]]), np.unique(found["a"][~inside & (found["votes"] >= STRONG_VOTES)])
+def _members(partition_of: np.ndarray) -> list[np.ndarray]:
+    busy = np.flatnonzero(partition_of != IDLE)
+    return [busy[members] for members in members_of(partition_of[busy])]
 
 
-def _packed(sizes: np.ndarray, bound: int) -> np.ndarray:
-    """Gives each cluster a unit, largest first. Small clusters share one, since a task has a fixed cost."""
-    units, unit, load = np.full(len(sizes), -1), 0, 0
-    for cluster in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]:
-        if load and load + sizes[cluster] > bound // 2:
-            unit, load = unit + 1, 0
-        units[cluster], load = unit, load + sizes[cluster]
-    return units
+def partition_pairs(sheets: np.ndarray, a: np.ndarray, b: np.ndarray, bound: int) -> Partitioning:
+    """Partitions that hold these pairs of fragments, with their sheets, and nothing else. No pair is parted."""
+    groups = component_labels(len(sheets), sheets[a], sheets[b])[sheets]
+    has_a_pair = np.isin(groups, groups[a])
+    weights = np.bincount(groups, has_a_pair).astype(int)
+    return Partitioning(_members(pack(weights, bound)[groups]))
 
 
-def plan_links(sheets: np.ndarray, a: np.ndarray, b: np.ndarray, bound: int) -> list[np.ndarray]:
-    """Units that hold these pairs of fragments, with their sheets, and nothing else."""
-    groups = linked(len(sheets), sheets[a], sheets[b])[sheets]
-    units = _packed(np.bincount(groups, np.isin(groups, groups[a])).astype(int), bound)[groups]
-    return members_of(units)[int(units.min() < 0) :]
+def _edges(store: Segments, segment: Segment, sheet_of: np.ndarray) -> tuple[csr_array, np.ndarray]:
+    """A task. The votes between sheets in one batch of candidates, and the sheets that have any."""
+    (candidates,) = store.read([segment], "candidates")
+    votes = coo_array((candidates["votes"], (candidates["a"], candidates["b"])), (len(sheet_of), len(sheet_of)))
+    return relabelled(votes, sheet_of), np.union1d(sheet_of[candidates["a"]], sheet_of[candidates["b"]])
 
 
-def plan_round(
-    store: Segments, workers: Workers, candidates: Sequence[Segment], sheets: np.ndarray, bound: int, heaviest: int
-) -> Plan:
-    """`sheets` labels the fragments that must stay together: an assembly, and its other side.
+def _deal(store: Segments, segment: Segment, partition_of: np.ndarray) -> tuple[DealtCandidates, np.ndarray]:
+    """A task. One batch's candidates by partition, and the fragments whose strong candidates were parted from them."""
+    (candidates,) = store.read([segment], "candidates")
+    is_inside = partition_of[candidates["a"]] == partition_of[candidates["b"]]
+    inside = candidates[is_inside]
+    inside = inside[np.argsort(partition_of[inside["a"]], kind="stable")]
+    unmet = np.unique(candidates["a"][~is_inside & (candidates["votes"] >= STRONG_VOTES)])
+    return DealtCandidates(inside, partition_of[inside["a"]]), unmet
 
-    Each weighs as many as its fragments, up to `heaviest`, and a cluster weighs at most `bound`.
-    """
-    executor = workers.executor
-    _, nodes, sizes = np.unique(sheets, return_inverse=True, return_counts=True)
-    shared = executor.share(nodes)
-    pieces, involved = zip(
-        *(executor.submit(_edges, store, segment, shared, returns=2) for segment in candidates), strict=True
+
+def _choose_partitions(
+    store: Segments, executor: Executor, batches: Sequence[Segment], sheets: np.ndarray, bounds: PartitionBounds
+) -> np.ndarray:
+    """Each fragment's partition, by label propagation over the votes between sheets."""
+    _, sheet_of, sizes = np.unique(sheets, return_inverse=True, return_counts=True)
+    weights = np.minimum(sizes, max(bounds.assembly_weight, 1))
+    shared = executor.share(sheet_of)
+    tasks = [executor.submit(_edges, store, batch, shared, returns=2) for batch in batches]
+    graph = PartitionedGraph(executor, [edges for edges, _ in tasks], len(weights))
+    communities = bounded_communities(graph, weights, bounds.partition_weight)
+
+    has_candidates = np.zeros(len(weights), bool)
+    for _, voted_on in tasks:
+        has_candidates[executor.result(voted_on)] = True
+    loads = np.bincount(communities, np.where(has_candidates, weights, 0)).astype(int)
+    partition_of_sheet = np.where(has_candidates, pack(loads, bounds.partition_weight)[communities], IDLE)
+    return partition_of_sheet[sheet_of]
+
+
+def partition_candidates(
+    store: Segments, executor: Executor, batches: Sequence[Segment], sheets: np.ndarray, bounds: PartitionBounds
+) -> Partitioning:
+    """Partitions that keep as many as they can of the votes in these `batches` of candidates."""
+    partition_of = _choose_partitions(store, executor, batches, sheets, bounds)
+    shared = executor.share(partition_of)
+    tasks = [executor.submit(_deal, store, batch, shared, returns=2) for batch in batches]
+    return Partitioning(
+        members=_members(partition_of),
+        dealt=[dealt for dealt, _ in tasks],
+        unmet=np.concatenate([executor.result(unmet) for _, unmet in tasks]),
     )
-    sizes = np.minimum(sizes, max(heaviest, 1))
-    clusters = bounded_clusters(PartedGraph(executor, pieces, len(sizes)), sizes, bound)
-    busy = np.zeros(len(sizes), bool)
-    for future in involved:
-        busy[executor.result(future)] = True
-    loads = np.bincount(clusters, sizes * busy).astype(int)
-    units = np.where(busy, _packed(loads, bound)[clusters], -1)[nodes]
-    shared = executor.share(units)
-    dealt, unmet = zip(
-        *(executor.submit(_deal, store, segment, shared, returns=2) for segment in candidates), strict=True
-    )
-    members = members_of(units)[int(units.min() < 0) :]
-    return Plan(members, list(dealt), np.concatenate([executor.result(future) for future in unmet]))

@@ -1,12 +1,13 @@
-"""Detection, scales and rounds."""
+"""A fresco's scales and rounds are a torn piece's. Only a 3D scan is known for a fresco without being told."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from archive_restore.materials.rules import Claim, Shapes
+from archive_restore.materials.torn.rules import TornRules
 
 
-class FrescoRules:
+class FrescoRules(TornRules):
     def claim(self, shapes: Shapes) -> np.ndarray:
         return np.where(shapes.is_slab, Claim.CERTAIN, Claim.NONE)

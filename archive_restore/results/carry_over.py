@@ -1,0 +1,80 @@
+"""From one result to the next: what a run keeps of the last placements, and the names that it gives the new ones."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import NamedTuple
+
+import numpy as np
+
+from archive_restore.clustering.labelling import first_members, group_sizes, members_of
+from archive_restore.results.inventory import find_ids
+from archive_restore.results.run_state import State
+
+_MUST_BE_UNCHANGED = ["reverse_side", "scale", "material"]  # or a fragment's placement no longer holds
+_KEPT_IN_A_BROKEN_ASSEMBLY = ("rotation", "translation", "wear_px")  # its whole outline is free to search again
+
+
+class Breakage(NamedTuple):
+    """What is left of some placements' assemblies once joins have been taken out. Both are by fragment."""
+
+    parts: np.ndarray  # labels what still holds together
+    overturned: np.ndarray  # whether a verdict took a join from its assembly
+
+
+def no_breakage(count: int) -> Breakage:
+    return Breakage(np.zeros(count, int), np.zeros(count, bool))
+
+
+def still_hold(state: State, before: np.ndarray) -> np.ndarray:
+    """Which placements are of a fragment that is still here, with the same scale, material and reverse side."""
+    numbers, is_here = find_ids(state.placed["id"], before["id"])
+    holds = np.zeros(len(before), bool)
+    holds[is_here] = state.placed[_MUST_BE_UNCHANGED][numbers[is_here]] == before[_MUST_BE_UNCHANGED][is_here]
+    return holds
+
+
+def carry_over(state: State, before: np.ndarray, breakage: Breakage) -> np.ndarray:
+    """Puts the last placements into a loose state.
+
+    Returns the fragments to work on: the new ones, and those of assemblies that lost a fragment or a join.
+    """
+    numbers, _ = find_ids(state.placed["id"], before["id"])
+    holds = still_hold(state, before)
+    broken = np.isin(before["assembly"], before["assembly"][~holds | breakage.overturned])
+
+    part_labels = len(before) + breakage.parts  # past those of the whole assemblies
+    labels = np.where(broken, part_labels, first_members(before["assembly"]))[holds]
+    state.assembly_of[numbers[holds]] = numbers[holds][first_members(labels)]
+
+    state.placed[numbers[~broken]] = before[~broken]
+    still_joined = np.flatnonzero(holds)[broken[holds] & (group_sizes(labels) > 1)]
+    for field in _KEPT_IN_A_BROKEN_ASSEMBLY:
+        state.placed[field][numbers[still_joined]] = before[field][still_joined]
+
+    unsettled = np.ones(len(state.placed), bool)
+    unsettled[numbers[~broken]] = False
+    return unsettled
+
+
+def group_ids(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """An id for each fragment's group that depends on its members alone, so an untouched group keeps it."""
+    named = np.empty(len(ids), np.uint64)
+    for members in members_of(labels):
+        named[members] = int.from_bytes(hashlib.sha256(ids[members].tobytes()).digest()[:8])
+    return named
+
+
+def final_placements(state: State, sources: np.ndarray, before: np.ndarray, run: int) -> np.ndarray:
+    """With ids for the assemblies and clusters. Those assemblies that differ from `before` are dated to this `run`."""
+    ids = state.placed["id"]
+    placed = state.placed.copy()
+    placed["assembly"] = group_ids(ids, state.assembly_of)
+    placed["cluster"] = group_ids(ids, sources)
+    placed["run"] = run
+
+    places, was_placed = find_ids(before["id"], ids)
+    known = np.flatnonzero(was_placed)
+    unchanged = known[before["assembly"][places[known]] == placed["assembly"][known]]
+    placed["run"][unchanged] = before["run"][places[unchanged]]
+    return placed
