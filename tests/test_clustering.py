@@ -31,10 +31,8 @@ def groups(labels):
 
 
 def weighted_grid(seed, side=18):
-    network, rng = (
-        networkx.convert_node_labels_to_integers(networkx.grid_2d_graph(side, side)),
-        np.random.default_rng(seed),
-    )
+    network = networkx.convert_node_labels_to_integers(networkx.grid_2d_graph(side, side))
+    rng = np.random.default_rng(seed)
     networkx.set_edge_attributes(network, {edge: int(rng.integers(1, 9)) for edge in network.edges}, "weight")
     return network
 
@@ -58,23 +56,26 @@ def test_it_settles_where_every_node_has_a_heaviest_label_of_its_neighbours(seed
 
 
 @given(seeds, st.integers(2, 7), st.integers(4, 100))
-def test_clusters_are_bounded_and_the_same_however_the_graph_is_parted(seed, parts, bound):
-    edges, sizes = matrix(weighted_grid(seed)), np.random.default_rng(seed).integers(1, 4, 324)
+def test_communities_are_bounded_and_the_same_however_the_graph_is_parted(seed, parts, bound):
+    edges = matrix(weighted_grid(seed))
+    sizes = np.random.default_rng(seed).integers(1, 4, 324)
     halves = [edges.multiply(np.arange(324) % 2 == half).tocsr() for half in (0, 1)]
-    clusters = bounded_communities(LocalGraph([edges]), sizes, bound)
-    assert np.array_equal(clusters, bounded_communities(LocalGraph(halves, parts), sizes, bound))
-    assert np.bincount(clusters, sizes).max() <= bound
+    communities = bounded_communities(LocalGraph([edges]), sizes, bound)
+    assert np.array_equal(communities, bounded_communities(LocalGraph(halves, parts), sizes, bound))
+    assert np.bincount(communities, sizes).max() <= bound
 
 
 def test_planar_sources_come_out_whole_where_one_pass_shatters_them():
-    edges, sizes = matrix(networkx.disjoint_union_all([weighted_grid(seed, 6) for seed in range(4)])), np.ones(144, int)
+    edges = matrix(networkx.disjoint_union_all([weighted_grid(seed, 6) for seed in range(4)]))
+    sizes = np.ones(144, int)
     assert len(groups(propagate(LocalGraph([edges]), sizes, 50))) > 12
     assert groups(bounded_communities(LocalGraph([edges]), sizes, 50)) == groups(np.arange(144) // 36)
 
 
 def test_workers_give_what_one_process_gives(workers, monkeypatch):
     monkeypatch.setattr(graph, "NODES_PER_PART", 100)
-    edges, sizes = matrix(weighted_grid(1)), np.ones(324, int)
+    edges = matrix(weighted_grid(1))
+    sizes = np.ones(324, int)
     parted = graph.PartitionedGraph(workers.executor, [workers.executor.share(edges)], 324)
     assert len(parted.parts) == 4
     assert np.array_equal(bounded_communities(parted, sizes, 40), bounded_communities(LocalGraph([edges]), sizes, 40))
