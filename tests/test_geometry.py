@@ -1,9 +1,10 @@
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from archive_restore.geometry import scale
+from archive_restore.geometry import remapping, scale
 from archive_restore.geometry.curves import resampled, signed_area
 from archive_restore.geometry.poses import compose, from_matrix, invert, to_matrix
 from archive_restore.geometry.raster import cover_polygon, fill_polygon
@@ -20,6 +21,10 @@ def circle(centre, radius):
     return centre + radius * np.exp(2j * np.pi * np.arange(600) / 600)
 
 
+def steps_round(curve):
+    return np.stack([np.roll(curve, 1), curve], axis=1)
+
+
 @given(poses, poses, points)
 def test_poses_compose_invert_and_agree_with_their_matrices(outer, inner, z):
     rotation, translation = compose(outer, inner)
@@ -32,12 +37,32 @@ def test_poses_compose_invert_and_agree_with_their_matrices(outer, inner, z):
 @given(st.floats(0, 1), st.floats(0, 1), st.sampled_from([0.25, 2**-0.5, 1, 2]))
 def test_an_outline_is_found_to_a_fraction_of_a_pixel_at_any_zoom(dx, dy, zoom):
     centre, radius = complex(130 + dx, 125 + dy), 110
-    rgba = fill_polygon(circle(centre, radius), 260, 270)[..., None] * np.array([200, 100, 50, 255], np.uint8)
+    # A mask of whole pixels is no such circle: its own radius and centre are off by up to a tenth of a pixel.
+    alpha = cover_polygon(steps_round(circle(centre, radius)), 260, 270)
+    rgba = np.dstack([(alpha > 0)[..., None] * np.array([200, 100, 50], np.uint8), alpha])
     ribbon = trace_ribbon(rgba, zoom)
-    assert abs(np.abs(ribbon.points - centre * zoom).mean() - radius * zoom) < 0.1 * max(zoom, 1)
-    assert abs(ribbon.points.mean() - centre * zoom) < 0.15 * max(zoom, 1)
+    # Smoothing with a variance v moves a curve of radius r inwards by v / 2r: here about 2.5 / 55 px at the most.
+    assert abs(np.abs(ribbon.points - centre * zoom).mean() - radius * zoom) < 0.05
+    assert abs(ribbon.points.mean() - centre * zoom) < 0.02
     assert signed_area(ribbon.points) > 0
     assert np.abs(ribbon.colours.astype(int) - [200, 100, 50]).max() <= 2, "black from outside must not leak in"
+
+
+@pytest.mark.parametrize("border", [cv2.BORDER_CONSTANT, cv2.BORDER_REPLICATE])
+def test_remapping_in_bands_gives_the_same_pixels_as_at_once(border, monkeypatch):
+    image = np.random.default_rng(0).integers(256, size=(90, 70, 4), dtype=np.uint8)
+    rows, columns = np.mgrid[:120, :100].astype(np.float32)
+    x = 0.75 * columns - 0.5 * rows + 10  # askew, and partly far outside
+    y = 0.5 * columns + 0.75 * rows - 30
+    at_once = cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=border)
+    monkeypatch.setattr(remapping, "LONGEST_SIDE_PX", 24)
+    assert (remapping.remap(image, x, y, border) == at_once).all()
+
+
+def test_remapping_goes_past_the_longest_side_that_opencv_takes():
+    image = np.random.default_rng(0).integers(256, size=(70_000, 3), dtype=np.uint8)
+    rows, columns = np.mgrid[:3, :70_000].astype(np.float32)
+    assert (remapping.remap(image, rows, columns) == image.T).all()
 
 
 def test_a_speck_has_no_ribbon():
@@ -55,7 +80,7 @@ def test_torn_pieces_tile_the_picture_exactly(seed, count, squareness):
 @given(st.floats(5, 40), st.floats(0, 1))
 def test_covered_pixels_add_up_to_the_area_less_its_hole(radius, offset):
     curves = circle(50 + offset + 50j, radius), circle(50 + 50j, radius / 2)[::-1]
-    steps = np.concatenate([np.stack([np.roll(curve, 1), curve], 1) for curve in curves])
+    steps = np.concatenate([steps_round(curve) for curve in curves])
     assert cover_polygon(steps, 100, 100).sum() / 255 == pytest.approx(0.75 * np.pi * radius**2, abs=1)
 
 
@@ -70,8 +95,8 @@ def test_resampling_spaces_points_evenly(radius):
 def test_a_free_node_is_always_in_a_free_sector(counts, seed):
     counts = np.array(counts)
     free = np.random.default_rng(seed).random(counts.sum()) < 0.1
-    assembly_of, _, sectors = number_nodes(counts)
-    marked = is_free(free_masks(free, counts)[assembly_of], sectors)
+    outline_of, _, sectors = number_nodes(counts)
+    marked = is_free(free_masks(free, counts)[outline_of], sectors)
     assert marked[free].all()
     assert marked.sum() <= 5 * free.sum()
 

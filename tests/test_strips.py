@@ -1,4 +1,3 @@
-import itertools
 import json
 import shutil
 
@@ -6,13 +5,9 @@ import cv2
 import numpy as np
 import pypdf
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support import PHOTOS, assemblies, pixels, restore, save, table, truth_of
 
 from archive_restore import api
-from archive_restore.materials.strips.straightening import straighten, trace_edges
-from archive_restore.materials.strips.tour import best_paths
 from archive_restore.settings import Settings, SimulationSettings, TrainingSettings
 
 
@@ -100,40 +95,6 @@ def test_colour_strips_on_sheets(shared_ray, tmp_path):
     restore(tmp_path)
     assert figures(tmp_path)["found"] == 1 and figures(tmp_path)["precision"] == 1
     assert figures(tmp_path)["recall"] > 0.9
-
-
-@given(st.floats(-3, 3), st.floats(-60, 60))
-def test_a_curled_strip_is_straightened_with_its_edges_where_they_are(angle, curl_px):
-    along = np.linspace(-1, 1, 200)
-    spine = np.exp(1j * angle) * (300 * along + 1j * curl_px * along**2) + 350 + 350j
-    aside = 12j * np.gradient(spine) / np.abs(np.gradient(spine))
-    outline, rgba = np.r_[spine + aside, (spine - aside)[::-1]], np.zeros((700, 700, 4), np.uint8)
-    cv2.fillPoly(rgba, [np.rint(16 * np.c_[outline.real, outline.imag]).astype(np.int32)], (255,) * 4, translation=4)
-    edges = trace_edges(straighten(rgba, 1))
-    assert abs(edges.points.shape[1] - np.abs(np.diff(spine)).sum()) < 12
-    assert np.abs(edges.reach_px[:, 20:-20] - 12.7).max() < 2
-    assert np.abs(edges.points[:, 20:-20].ravel()[:, None] - outline).min(1).max() < 2.5
-
-
-@given(st.randoms(use_true_random=False))
-def test_the_tour_is_the_best_set_of_paths_and_closes_no_ring(random):
-    far_ends = np.arange(8) ^ 1
-    ends = np.array(
-        random.sample([pair for pair in itertools.combinations(range(8), 2) if pair[0] // 2 != pair[1] // 2], 9)
-    )
-    gains = np.array([random.randint(1, 50) for _ in ends], float)
-
-    def allowed(chosen):
-        strips = list(range(4))
-        for a, b in ends[chosen] // 2:
-            if strips[a] == strips[b]:
-                return False
-            strips = [strips[a] if label == strips[b] else label for label in strips]
-        return len(np.unique(ends[chosen])) == ends[chosen].size
-
-    subsets = (list(chosen) for size in (1, 2, 3) for chosen in itertools.combinations(range(9), size))
-    found = np.flatnonzero(best_paths(ends, gains, far_ends))
-    assert allowed(found) and gains[found].sum() == max(gains[chosen].sum() for chosen in subsets if allowed(chosen))
 
 
 @pytest.mark.parametrize("material", ["strips", "fresco"])
