@@ -1,4 +1,4 @@
-"""A pose is a pair of complex numbers `(turn, shift)`: the map `z -> turn * z + shift`."""
+"""A pose is a pair of complex numbers `(rotation, translation)`: the map `z -> rotation * z + translation`."""
 
 from __future__ import annotations
 
@@ -11,15 +11,20 @@ IDENTITY: Pose = (1 + 0j, 0j)
 
 @register_jitable
 def compose(outer: Pose, inner: Pose) -> Pose:
-    return outer[0] * inner[0], outer[0] * inner[1] + outer[1]
+    """`inner`, and then `outer`."""
+    outer_rotation, outer_translation = outer
+    inner_rotation, inner_translation = inner
+    return outer_rotation * inner_rotation, outer_rotation * inner_translation + outer_translation
 
 
 @register_jitable
 def invert(pose: Pose) -> Pose:
-    return 1 / pose[0], -pose[1] / pose[0]
+    rotation, translation = pose
+    return 1 / rotation, -translation / rotation
 
 
 def to_matrix(pose: Pose) -> np.ndarray:
+    """(2, 3), as OpenCV's warps take it."""
     rotation, translation = pose
     return np.array(
         [[rotation.real, -rotation.imag, translation.real], [rotation.imag, rotation.real, translation.imag]]
@@ -33,10 +38,8 @@ def from_matrix(matrix: np.ndarray | list[list[float]]) -> Pose:
 def flipped(pairs: np.ndarray) -> np.ndarray:
     """A table of posed pairs, the other way round. Its pose takes `b` into `a`, and its `place` lies on `b`."""
     other = pairs.copy()
-    other["a"], other["b"], other["place"] = (
-        pairs["b"],
-        pairs["a"],
-        pairs["rotation"] * pairs["place"] + pairs["translation"],
-    )
+    other["a"] = pairs["b"]
+    other["b"] = pairs["a"]
+    other["place"] = pairs["rotation"] * pairs["place"] + pairs["translation"]
     other["rotation"], other["translation"] = invert((pairs["rotation"], pairs["translation"]))
     return other

@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from archive_restore.geometry.curves import as_xy, inward_normals
 
 ROWS_MM = np.arange(1.0, 25)  # the depth of each row below the front
-CONTOUR_ROW = 3
+CONTOUR_ROW = 3  # 4 mm down
 
 
 @dataclass(frozen=True)
@@ -20,10 +19,12 @@ class Relief:
 
     def along(self, outline: np.ndarray, zoom: float) -> np.ndarray:
         """(points, rows): the offsets from an outline at the working scale, in its pixels."""
+        from scipy.spatial import cKDTree  # slow to import, and pictures have no relief
+
         contour = self.contour * zoom
-        nearest = cKDTree(as_xy(contour)).query(as_xy(outline))[1]
-        beyond = ((outline - contour[nearest]) * inward_normals(outline, 2).conj()).real
-        return (self.offsets_px[nearest] * zoom + beyond[:, None]).astype(np.float32)
+        _, nearest = cKDTree(as_xy(contour)).query(as_xy(outline))
+        inside_contour_px = ((outline - contour[nearest]) * inward_normals(outline, 2).conj()).real
+        return (self.offsets_px[nearest] * zoom + inside_contour_px[:, None]).astype(np.float32)
 
 
 @dataclass(frozen=True)
