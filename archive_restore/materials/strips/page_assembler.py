@@ -78,7 +78,7 @@ class PageAssembler:
         else:
             pairs = [self.edges.facing(a, b, (rotation, translation))]
         seams = self.cache.measure(np.array(pairs))
-        best = by_name(seams.features)["score"].argmax(keepdims=True)
+        best = by_name(seams.features)["score"].argmax(axis=0, keepdims=True)
         return pose_seams(self.edges, seams.take(best))
 
     def lock(self, posed: np.ndarray) -> None:
