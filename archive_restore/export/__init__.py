@@ -1,1 +1,1 @@
-"""The outputs: tables, restored pictures and the gallery."""
+"""The outputs: tables, pictures, the gallery and masters. `outputs.py` writes them all, through `OutputFolder`."""

@@ -1,168 +1,173 @@
-"""What a conservator takes home of one assembly: a TIFF, a layered file and IIIF tiles, all at full resolution."""
+"""What a conservator takes home of one assembly: a TIFF, a layered file, IIIF tiles and a PDF record.
+
+They are made in a scratch folder by workers on the driver's machine, since they may be huge, and the output folder may
+be on the driver's own disk.
+"""
 
 from __future__ import annotations
 
-import json
-import math
+import shutil
 import tempfile
-import zipfile
-from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
-from xml.etree import ElementTree
+from typing import NamedTuple
 
-import numpy as np
-import pyvips
-
-from archive_restore.archive.folders import Folder
-from archive_restore.export.canvas import Canvas, encoded
-from archive_restore.export.report import write_report
-from archive_restore.results.result import Assembly, Result, printable
-from archive_restore.runtime.progress import Progress
+from archive_restore.export.failures import TASK_RETRIES, Failures
+from archive_restore.export.master_orders import MasterOrder, master_order
+from archive_restore.export.output_folder import OutputFolder
+from archive_restore.results.assembly_list import Assembly
+from archive_restore.results.inventory import FragmentReader
+from archive_restore.results.result import Result
+from archive_restore.runtime.executor import Executor, Future
+from archive_restore.runtime.workers import Workers
 from archive_restore.settings import Format
 
-BLOCK_PX = 2048
-TILE_PX = 512
-SUFFIXES = {"tiff": ".tif", "ora": ".ora", "pdf": ".pdf"}
+ASSEMBLIES_AT_ONCE = 4  # each takes scratch space for all its pixels
+TILES_PER_WRITE = 128
+SUFFIXES = {"tiff": ".tif", "ora": ".ora", "pdf": ".pdf", "iiif": ""}
 
 
-def _streamed(canvas: Canvas, folder: Path, dpi: float) -> pyvips.Image:
-    """The canvas as a libvips image, which is drawn a block at a time into a file."""
-    with (folder / "pixels").open("wb") as raw:
-        raw.truncate(4 * canvas.width * canvas.height)
-        for top in range(0, canvas.height, BLOCK_PX):
-            for left in range(0, canvas.width, BLOCK_PX):
-                block = canvas.render(left, top, min(BLOCK_PX, canvas.width - left), min(BLOCK_PX, canvas.height - top))
-                for row in np.flatnonzero(block[..., 3].any(1)).tolist():
-                    raw.seek(4 * ((top + row) * canvas.width + left))
-                    raw.write(block[row].data)
-    image = pyvips.Image.rawload(str(folder / "pixels"), canvas.width, canvas.height, 4, interpretation="srgb")
-    return image.copy(xres=(dpi or 72) / 25.4, yres=(dpi or 72) / 25.4)
+class Master(NamedTuple):
+    kind: Format
+    name: str  # in the output folder; for IIIF, of a folder
+    url: str = ""  # at which that will be served
 
 
-def _write_tiff(image: pyvips.Image, path: Path) -> None:
-    options = {"compression": "deflate", "tile": True, "tile_width": TILE_PX, "tile_height": TILE_PX, "resunit": "inch"}
-    image.tiffsave(str(path), profile="srgb", bigtiff=4 * image.width * image.height > 0.9 * 2**32, **options)
+class _Job(NamedTuple):
+    """The masters of one assembly."""
+
+    order: MasterOrder
+    masters: list[Master]
+    scratch: Path
 
 
-def _write_layers(canvas: Canvas, image: pyvips.Image, names: Sequence[str], path: Path) -> None:
-    """OpenRaster, which GIMP and Krita open."""
-    dpi, size = str(round(image.xres * 25.4)), {"w": str(canvas.width), "h": str(canvas.height)}
-    root = ElementTree.Element("image", size, version="0.0.5", xres=dpi, yres=dpi)
-    stack = ElementTree.SubElement(root, "stack")
-    with zipfile.ZipFile(path, "w") as layers:
-        layers.writestr("mimetype", "image/openraster")
-        for place, name in enumerate(names):
-            (left, top), (right, bottom) = map(int, canvas.boxes[place, :2]), map(math.ceil, canvas.boxes[place, 2:])
-            rgba = canvas.render(left, top, right - left, bottom - top, only=place)
-            layers.writestr(f"data/{place}.png", encoded(rgba, ".png"))
-            ElementTree.SubElement(stack, "layer", name=name, src=f"data/{place}.png", x=str(left), y=str(top))
-        layers.writestr("stack.xml", ElementTree.tostring(root, "utf-8", xml_declaration=True))
-        layers.writestr("Thumbnails/thumbnail.png", encoded(canvas.overview(256), ".png"))
-        image.pngsave(str(merged := path.with_suffix(".png")), compression=1)
-        layers.write(merged, "mergedimage.png")
-        merged.unlink()
+def _master_name(assembly_name: str, kind: Format) -> str:
+    return f"{kind}/{assembly_name}{SUFFIXES[kind]}"
 
 
-def _manifest(result: Result, assembly: Assembly, canvas: Canvas, url: str, size: tuple[int, int]) -> dict[str, Any]:
-    """Values never begin with `<`, so viewers show them as text."""
+def make_masters_task(
+    reader: FragmentReader, order: MasterOrder, masters: Sequence[Master], scratch: Path
+) -> list[Path]:
+    from archive_restore.export.fragment_cache import forget_fragments
 
-    def text(*values: str) -> dict[str, list[str]]:
-        return {"none": [f"\u200b{value}" if value.startswith("<") else value for value in values]}
-
-    whole = {"id": f"{url}/image/full/{size[0]},{size[1]}/0/default.jpg", "type": "Image", "format": "image/jpeg"}
-    whole |= {"width": size[0], "height": size[1]}  # type: ignore[dict-item]
-    service = [{"id": f"{url}/image", "type": "ImageService3", "profile": "level0"}]
-
-    def page(name: str, motivation: str, parts: list[tuple[dict[str, Any], str]]) -> list[dict[str, Any]]:
-        items = [
-            {
-                "id": f"{url}/{name}/{k}",
-                "type": "Annotation",
-                "motivation": motivation,
-                "body": body,
-                "target": f"{url}/canvas{at}",
-            }
-            for k, (body, at) in enumerate(parts)
-        ]
-        return [{"id": f"{url}/{name}", "type": "AnnotationPage", "items": items}]
-
-    pieces = [
-        (
-            {"type": "TextualBody", "format": "text/plain", "value": result.label(member)},
-            f"#xywh={x},{y},{right - x},{bottom - y}",
-        )
-        for member, (x, y, right, bottom) in zip(assembly.members, canvas.boxes.astype(int).tolist(), strict=True)
-    ]
-    facts = {"Fragments": [str(len(assembly.members))], "Inventory": result.inventory_numbers(assembly.members)}
-    view = {"id": f"{url}/canvas", "type": "Canvas", "width": canvas.width, "height": canvas.height}
-    view |= {
-        "items": page("painting", "painting", [(whole | {"service": service}, "")]),
-        "annotations": page("pieces", "tagging", pieces),
-    }
-    return {
-        "@context": "http://iiif.io/api/presentation/3/context.json",
-        "id": f"{url}/manifest.json",
-        "type": "Manifest",
-        "label": text(f"Assembly {assembly.name}"),
-        "metadata": [{"label": {"en": [name]}, "value": text(*values)} for name, values in facts.items() if values],
-        "thumbnail": [whole],
-        "items": [view],
-    }
+    try:
+        return _make(reader, order, masters, scratch)
+    finally:
+        forget_fragments()  # the worker's next assembly has others
 
 
-def _write_iiif(
-    result: Result, assembly: Assembly, canvas: Canvas, image: pyvips.Image, folder: Path, url: str
-) -> None:
-    folder.mkdir(parents=True)
-    options = {"layout": "iiif3", "tile_size": TILE_PX, "overlap": 0, "suffix": ".jpg[Q=90]", "skip_blanks": -1}
-    image.flatten(background=255).dzsave(str(folder / "image"), id=url, **options)
-    (folder / "vips-properties.xml").unlink(missing_ok=True)
-    overview = canvas.overview(2 * TILE_PX)
-    size, info = overview.shape[1::-1], json.loads((folder / "image/info.json").read_text())
-    (whole := folder / f"image/full/{size[0]},{size[1]}/0").mkdir(parents=True, exist_ok=True)
-    (whole / "default.jpg").write_bytes(encoded(overview, ".jpg"))
-    (folder / "image/info.json").write_text(json.dumps(info | {"sizes": [{"width": size[0], "height": size[1]}]}))
-    (folder / "manifest.json").write_text(json.dumps(_manifest(result, assembly, canvas, url, size), indent=1))
+def _make(reader: FragmentReader, order: MasterOrder, masters: Sequence[Master], scratch: Path) -> list[Path]:
+    from archive_restore.export.master_files import MasterFiles
+
+    folder = Path(tempfile.mkdtemp(dir=scratch))  # an earlier attempt may have left files
+    files = MasterFiles(reader, order, folder)
+    paths = [folder / Path(master.name).name for master in masters]
+    for master, path in zip(masters, paths, strict=True):
+        files.write(master.kind, path, master.url)
+    return paths
 
 
-def make_masters(
-    result: Result, assembly: Assembly, formats: Collection[Format], folder: Path, base_url: str = ""
-) -> Iterator[tuple[str, Path]]:
-    """Writes files into a scratch folder, and yields each with the name that it has in an export."""
-    canvas = result.canvas(assembly)
-    image = _streamed(canvas, folder, result.dpi(assembly)) if set(formats) - {"pdf"} else None
-    writers: dict[str, Callable[[Path], None]] = {
-        "tiff": lambda path: _write_tiff(image, path),
-        "ora": lambda path: _write_layers(canvas, image, [printable(result.label(m)) for m in assembly.members], path),
-        "pdf": lambda path: write_report(result, assembly, canvas, path),
-    }
-    for kind in formats:
-        if kind == "iiif":
-            name = f"iiif/{assembly.name}"
-            _write_iiif(result, assembly, canvas, image, folder / name, f"{base_url.rstrip('/')}/{name}")
-            yield from ((path.relative_to(folder).as_posix(), path) for path in (folder / name).rglob("*.*"))
-        else:
-            writers[kind](path := folder / f"{assembly.name}{SUFFIXES[kind]}")
-            yield f"{kind}/{path.name}", path
+def make_master(result: Result, assembly: Assembly, kind: Format, scratch: Path) -> Path:
+    """One master, in this process."""
+    master = Master(kind, _master_name(assembly.name, kind))
+    return _make(result.inventory.reader(), master_order(result, assembly), [master], scratch)[0]
+
+
+def make_masters(result: Result, assembly: Assembly, kinds: Sequence[Format], scratch: Path) -> list:  # TEMP-ALIAS
+    return [("", make_master(result, assembly, kind, scratch)) for kind in kinds]
 
 
 def write_masters(
-    result: Result, assemblies: Sequence[Assembly], formats: Collection[Format], out: Folder, base_url: str,
-    progress: Progress,
-) -> None:  # fmt: skip
-    """The driver does this, since the files may be huge and `out` on its own disk."""
-
-    def write(assembly: Assembly) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
-            for name, path in make_masters(result, assembly, formats, Path(scratch), base_url):
-                with path.open("rb") as stream:
-                    out.upload(name, stream, durable=False)
-
-    with progress.bar("Writing masters", len(assemblies)) as advance, ThreadPoolExecutor(4) as threads:
-        waiting = iter(assemblies)
-        while batch := list(islice(waiting, 64)):
-            for _ in threads.map(write, batch):
+    result: Result,
+    assemblies: Sequence[Assembly],
+    formats: Sequence[Format],
+    base_url: str,
+    workers: Workers,
+    out: OutputFolder,
+    failures: Failures,
+) -> None:
+    if not formats or not assemblies:
+        return
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+        _on_this_machine(workers) as executor,
+        workers.progress.bar("Writing masters", len(assemblies)) as advance,
+    ):
+        queue = _Queue(executor, result.inventory.reader(), out, failures)
+        for assembly in assemblies:
+            masters = [_plan_master(assembly, kind, base_url, out) for kind in dict.fromkeys(formats)]
+            queue.start(_Job(master_order(result, assembly), masters, Path(tempfile.mkdtemp(dir=scratch))))
+            if len(queue) == ASSEMBLIES_AT_ONCE:
+                queue.finish_oldest()
                 advance()
+        while len(queue):
+            queue.finish_oldest()
+            advance()
+
+
+@contextmanager
+def _on_this_machine(workers: Workers) -> Iterator[Executor]:
+    from archive_restore.runtime.local_executor import LocalExecutor
+
+    if isinstance(workers.executor, LocalExecutor):
+        yield workers.executor
+        return
+    with closing(LocalExecutor(ASSEMBLIES_AT_ONCE)) as executor:
+        yield executor
+
+
+def _plan_master(assembly: Assembly, kind: Format, base_url: str, out: OutputFolder) -> Master:
+    name = _master_name(assembly.name, kind)
+    if kind != "iiif":
+        return Master(kind, name)
+    folder = out.folder_for(name)  # its files hold their own address, so this must be settled first
+    return Master(kind, folder, f"{base_url.rstrip('/')}/{folder}")
+
+
+class _Queue:
+    """The jobs under way."""
+
+    def __init__(self, executor: Executor, reader: FragmentReader, out: OutputFolder, failures: Failures) -> None:
+        self._executor = executor
+        self._reader = executor.share(reader)
+        self._out = out
+        self._failures = failures
+        self._running: deque[tuple[_Job, Future]] = deque()
+
+    def __len__(self) -> int:
+        return len(self._running)
+
+    def start(self, job: _Job) -> None:
+        self._running.append((job, self._submit(job, job.masters)))
+
+    def finish_oldest(self) -> None:
+        job, future = self._running.popleft()
+        wait = partial(self._executor.result, future)
+        for master, path in self._failures.outcomes(job.masters, wait, partial(self._redo, job), lambda m: m.name):
+            if path.is_dir():
+                _copy_folder(path, self._out, master.name)
+            else:
+                with path.open("rb") as stream:
+                    self._out.upload(master.name, stream)
+        shutil.rmtree(job.scratch, ignore_errors=True)
+
+    def _submit(self, job: _Job, masters: Sequence[Master]) -> Future:
+        arguments = self._reader, job.order, masters, job.scratch
+        return self._executor.submit(make_masters_task, *arguments, retries=TASK_RETRIES)
+
+    def _redo(self, job: _Job, masters: Sequence[Master]) -> list[Path]:
+        return self._executor.result(self._submit(job, masters))
+
+
+def _copy_folder(folder: Path, out: OutputFolder, name: str) -> None:
+    """The deepest files go first, so that a manifest comes after all that it names. Tiles of a former size go."""
+    paths = sorted((path for path in folder.rglob("*") if path.is_file()), key=lambda path: -len(path.parts))
+    written: set[str] = set()
+    for first in range(0, len(paths), TILES_PER_WRITE):
+        part = paths[first : first + TILES_PER_WRITE]
+        files = {f"{name}/{path.relative_to(folder).as_posix()}": path.read_bytes() for path in part}
+        written.update(out.write(files).values())
+    out.clear_folder(name, keep=written)

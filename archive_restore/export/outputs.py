@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
 from archive_restore.archive.folders import Folder
 from archive_restore.archive.verdict_log import VerdictLog
 from archive_restore.errors import SettingsError
+from archive_restore.export.booklet import update_booklet
 from archive_restore.export.csv_tables import write_tables
-from archive_restore.export.drawing import update_pictures, update_plates
-from archive_restore.export.gallery import write_gallery
-from archive_restore.export.solids import write_gltf
+from archive_restore.export.failures import Failure, Failures
+from archive_restore.export.gallery import Linked, write_gallery
+from archive_restore.export.gltf import update_gltf
+from archive_restore.export.masters import write_masters
+from archive_restore.export.output_folder import Displaced, OutputFolder
+from archive_restore.export.pictures import update_pictures, update_plates
+from archive_restore.results.assembly_list import Assembly
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.result import Result
+from archive_restore.results.scan_notes import ScanNote, notes_by_content, rejected_scans
 from archive_restore.runtime.preflight import check_lasting
 from archive_restore.runtime.workers import Workers
 from archive_restore.settings import Format, Recommender
-from archive_restore.stages.scan_listing import OUTPUT_MARK
 
 
 @dataclass(frozen=True)
@@ -34,8 +39,11 @@ class Exported:
     unmatchable: int  # fragments too small or too large for the working scale
     waiting: int  # fragments added or withdrawn since the last run
     gallery: str
-    blank: int  # strips
+    blank: int  # fragments with nothing on them
     unmet: int  # verdicts that the result goes against
+    displaced: list[Displaced]  # files that were written beside the user's, which hold their names
+    copies: list[str]  # made of the files of an export that kept no ledger, before they were replaced
+    failed: list[Failure]  # files that could not be made
 
 
 @dataclass(frozen=True)
@@ -47,46 +55,71 @@ class Wanted:
     base_url: str = ""  # where the output folder will be served
 
     def __post_init__(self) -> None:
-        for given, known in ((self.formats, get_args(Format)), ([self.recommender], get_args(Recommender))):
-            if unknown := [name for name in given if name not in known]:
-                raise SettingsError(f"{unknown[0]!r} is none of {', '.join(known)}")
+        for given in self.formats:
+            _check_choice(given, get_args(Format))
+        _check_choice(self.recommender, get_args(Recommender))
         if "iiif" in self.formats and not self.base_url.startswith(("http://", "https://")):
             raise SettingsError("IIIF needs --base-url: the http(s) address at which the output folder will be served")
 
 
-def claim(out: Folder) -> None:
-    """Marks the folder as an export, and fails early if it cannot be written."""
-    check_lasting(out)
-    out.write({OUTPUT_MARK: b"An export of archive-restore. `ingest` passes over this folder.\n"}, durable=False)
+def _check_choice(given: str, choices: Sequence[str]) -> None:
+    if given not in choices:
+        raise SettingsError(f"{given!r} is none of {', '.join(choices)}")
 
 
-def write_outputs(inventory: Inventory, workers: Workers, out: Folder, wanted: Wanted) -> Exported:
-    result = Result(inventory, log := VerdictLog(inventory.archive.folder))
-    if unknown := set(wanted.only) - {assembly.name for assembly in result.assemblies}:
-        raise SettingsError(f"{min(unknown)} is not an assembly of this archive")
-    claim(out)
-    files = write_tables(result, log, out, wanted.recommender) + write_gltf(result, out, wanted.pictures)
-    drawn, booklets = update_pictures(result, workers, out, wanted.pictures)
-    write_gallery(result, out, drawn, update_plates(result, out, wanted.pictures), files + booklets)
-    if wanted.formats:
-        from archive_restore.export.masters import write_masters
+def claim(folder: Folder) -> None:
+    """Gives the folder a ledger, and so fails early if it cannot be written."""
+    check_lasting(folder)
+    OutputFolder(folder).save_ledger()
 
-        chosen = [a for a in result.assemblies if (a.name in wanted.only if wanted.only else len(a.members) > 1)]
-        write_masters(result, chosen, wanted.formats, out, wanted.base_url, workers.progress)
-    notes = [note["set_aside"] for notes in result.notes.values() for note in notes]
-    joined = [assembly for assembly in result.assemblies if len(assembly.members) > 1]
+
+def write_outputs(inventory: Inventory, workers: Workers, folder: Folder, wanted: Wanted) -> Exported:
+    """If the archive is damaged or storage fails, all that can be written is, and the error is raised at the end."""
+    log = VerdictLog(inventory.archive.folder)
+    result = Result(inventory, log)
+    mastered = _chosen_for_masters(result, wanted.only)
+    notes = notes_by_content(inventory)
+    check_lasting(folder)
+    out = OutputFolder(folder)
+    failures = Failures()
+    with out.writing():
+        tables = write_tables(result, log, notes, wanted.recommender, out, failures)
+        gltf = update_gltf(result, out, wanted.pictures, failures)
+        pictures = update_pictures(result, workers, out, wanted.pictures, failures)
+        booklet = update_booklet(result, pictures, out, failures)
+        plates = update_plates(inventory, out, wanted.pictures, failures)
+        first_page = write_gallery(result, notes, Linked(pictures, plates, tables + gltf + booklet), out)
+        write_masters(result, mastered, wanted.formats, wanted.base_url, workers, out, failures)
+    failures.raise_for_storage()
+    return _summary(result, notes, out, first_page, failures)
+
+
+def _chosen_for_masters(result: Result, names: Sequence[str]) -> list[Assembly]:
+    if names:
+        return [result.assemblies.named(name) for name in sorted(set(names))]
+    return [assembly for assembly in result.assemblies if assembly.is_joined]
+
+
+def _summary(
+    result: Result, notes: Mapping[int, Sequence[ScanNote]], out: OutputFolder, first_page: str, failures: Failures
+) -> Exported:
+    all_notes = [note for own_notes in notes.values() for note in own_notes]
+    joined = [assembly for assembly in result.assemblies if assembly.is_joined]
     return Exported(
-        fragments=len(set(result.names)),
+        fragments=len(set(result.fragments.names)),
         assemblies=len(joined),
-        lone=result.lone,
+        lone=result.assemblies.lone_pieces,
         joins=result.metadata["used"],
         new=sum(assembly.run == result.metadata["run"] for assembly in joined),
-        rejected=len(result.rejected),
-        set_aside=sum(notes),
-        flagged=len(notes) - sum(notes),
+        rejected=len(rejected_scans(result.inventory)),
+        set_aside=sum(note.set_aside for note in all_notes),
+        flagged=sum(not note.set_aside for note in all_notes),
         unmatchable=result.metadata["unmatchable"],
-        waiting=result.waiting,
-        gallery=f"{out.url}/index.html",
+        waiting=result.fragments.waiting,
+        gallery=f"{out.url}/{first_page}",
         blank=result.metadata["blank"],
-        unmet=len(list(result.unmet())),
+        unmet=len(result.verdicts.unmet()),
+        displaced=out.displaced,
+        copies=out.copies,
+        failed=failures.found,
     )

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from archive_restore.materials.registry import ALL_MATERIALS
 from archive_restore.models.trees import reason_code
 
-_NAMES = {reason_code(name): name for material in ALL_MATERIALS for name in material.matcher.features}
-_WORDS = {  # the first pattern that a name fits
+_FEATURE_BY_CODE = {reason_code(name): name for material in ALL_MATERIALS for name in material.matcher.features}
+_WORDS = {  # the first pattern that a feature's name fits
     "network": "the close look of the pair network",
     "^back_": "the other side of the sheet",
     "lead|rival|prominence": "how it compares with rivals for the same edge",
@@ -35,8 +35,8 @@ _WORDS = {  # the first pattern that a name fits
 
 def named(codes: Iterable[int]) -> list[tuple[str, bool]]:
     """Each reason's feature, and whether it told in favour."""
-    return [(_NAMES[abs(code)], code > 0) for code in codes if abs(code) in _NAMES]
+    return [(_FEATURE_BY_CODE[abs(code)], code > 0) for code in codes if abs(code) in _FEATURE_BY_CODE]
 
 
-def in_words(name: str) -> str:
-    return next(words for pattern, words in _WORDS.items() if re.search(pattern, name))
+def in_words(feature: str) -> str:
+    return next(words for pattern, words in _WORDS.items() if re.search(pattern, feature))

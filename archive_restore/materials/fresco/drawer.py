@@ -1,5 +1,7 @@
-"""The drawer of this material."""
+"""How pieces of fresco are drawn."""
+
+from archive_restore.materials.drawing import RigidDrawer
 
 
-class FrescoDrawer:
-    pass
+class FrescoDrawer(RigidDrawer):
+    """Each piece's painted face as it was scanned, in its pose."""

@@ -1,5 +1,7 @@
-"""The drawer of this material."""
+"""How torn pieces are drawn."""
+
+from archive_restore.materials.drawing import RigidDrawer
 
 
-class TornDrawer:
-    pass
+class TornDrawer(RigidDrawer):
+    """Each piece as it was scanned, in its pose."""
