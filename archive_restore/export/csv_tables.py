@@ -11,8 +11,8 @@ from collections.abc import Mapping, Sequence
 from archive_restore.archive.verdict_log import VerdictLog
 from archive_restore.export.failures import Failures
 from archive_restore.export.output_folder import OutputFolder
-from archive_restore.export.table_columns import QuestionRow, columns_of, guarded_text
 from archive_restore.export.result_tables import Table, Tables
+from archive_restore.export.table_columns import QuestionRow, columns_of, guarded_text
 from archive_restore.results.result import Result
 from archive_restore.results.scan_notes import ScanNote
 from archive_restore.settings import Recommender

@@ -66,7 +66,7 @@ class Failures:
             yield from self.outcomes(half, partial(redo, half), redo, file_of)
 
     def raise_for_storage(self) -> None:
-        """A damaged archive or failing storage needs a person's attention, so the export must not pass for a success."""
+        """A damaged archive or failing storage needs a person's attention, so the export must not pass for done."""
         if self._archive_error:
             more = f" and {len(self.found) - 1:,} more" if len(self.found) > 1 else ""
             unwritten = f"Everything was exported but {self.found[0].file}{more}."

@@ -12,10 +12,10 @@ import numpy as np
 
 from archive_restore.archive.archive import digest
 from archive_restore.archive.tables import Scan
-from archive_restore.readers.file_names import side_of
 from archive_restore.results.inventory import Inventory, find_ids
 from archive_restore.results.output_ids import fragment_name
 from archive_restore.results.scan_labels import ScanLabels
+from archive_restore.results.scan_sides import stated_side
 
 DPI_DECIMALS = 6  # scales are ratios of resolutions, so multiplying back leaves a rounding error
 _RECTO_FIRST = {"recto": 0, "": 1, "verso": 2}
@@ -65,8 +65,7 @@ class PlacedFragments:
         return "recto" if member == recto else "verso"
 
     def _stated_side(self, member: int) -> str:
-        scan = self.scans(member)[0]
-        return scan.side or side_of(scan.file)[1]
+        return stated_side(self.scans(member)[0])
 
     def name(self, member: int) -> str:
         """Both faces of a piece go by the id of its recto."""
@@ -104,7 +103,7 @@ class PlacedFragments:
         return self._inventory.dpi[self.stored_rows[members]]
 
     def dpi(self, members: np.ndarray) -> float:
-        """Of a canvas that shows these members at the resolution of the finest; 0 unless every one of them bears it out.
+        """Of a canvas that shows these members at the resolution of the finest; 0 unless every one bears it out.
 
         A scan of unknown resolution is matched at an assumed one, which is no measurement. And a resolution that was
         stated after the last run may disagree with the zooms of that run.

@@ -66,19 +66,27 @@ class PlacedVerdicts:
 
     @cached_property
     def answers(self) -> np.ndarray:
-        """For each join: `RIGHT`, `WRONG` or `UNCHECKED`."""
-        answers = np.full(len(self._joins.rows), UNCHECKED)
+        """For each join."""
+        return self.answers_on(self._join_pairs)
+
+    def answers_on(self, pairs: np.ndarray) -> np.ndarray:
+        """For each of these `piece_pairs`: `RIGHT`, `WRONG` or `UNCHECKED`."""
+        answers = np.full(len(pairs), UNCHECKED)
         for word, answer in (("right", RIGHT), ("wrong", WRONG)):
             ruled = [pair for pair, verdict in self.by_pair.items() if verdict.verdict == word]
-            answers[np.isin(self._join_pairs, ruled)] = answer
+            answers[np.isin(pairs, ruled)] = answer
         return answers
 
     def unmet(self) -> list[Verdict]:
         """Those that the result goes against."""
-        joined_pairs = self._join_pairs[self._joins.rows["used"]]
-        are_joined = np.isin(np.array(list(self.by_pair), int), joined_pairs)
+        are_joined = np.isin(np.array(list(self.by_pair), int), self.joined_pairs)
         verdicts = zip(self.by_pair.values(), are_joined, strict=True)
         return [verdict for verdict, is_joined in verdicts if is_joined != (verdict.verdict == "right")]
+
+    @property
+    def joined_pairs(self) -> np.ndarray:
+        """The `piece_pairs` of the joins used."""
+        return self._join_pairs[self._joins.rows["used"]]
 
     @cached_property
     def _join_pairs(self) -> np.ndarray:

@@ -14,12 +14,12 @@ from scipy.ndimage import gaussian_filter1d
 
 from archive_restore.geometry.curves import unit
 from archive_restore.geometry.poses import Pose
+from archive_restore.geometry.remapping import remap_rows
 from archive_restore.materials.drawing import Reshaped
 from archive_restore.materials.strips.straightening import Straight, straighten
 
 SMOOTHING = 1 / 100  # of a strip's length: a gap shorter than this is a loss, and is not closed by bending the strip
 MARGIN_PX = 2  # beside each strip, for the pixels that its edges partly cover
-ROWS_AT_ONCE = 16_384  # OpenCV's `remap` takes fewer than 32,767
 
 
 class _Reaches(NamedTuple):
@@ -96,13 +96,8 @@ def _spine_columns(reaches: _Reaches, left_to_right: np.ndarray) -> np.ndarray:
 
 def _bent(strip: Straight, spine_columns: np.ndarray, left: int, right: int) -> np.ndarray:
     """RGBA of the page's columns `left` to `right`, with each row of the strip slid to put its spine in its column."""
-    bands = []
-    for top in range(0, len(spine_columns), ROWS_AT_ONCE):
-        rows = slice(top, top + ROWS_AT_ONCE)
-        x = (np.arange(left, right + 1) - spine_columns[rows, None] + strip.middle).astype(np.float32)
-        y = np.repeat(np.arange(len(x), dtype=np.float32)[:, None], x.shape[1], 1)
-        bands.append(cv2.remap(strip.image[rows], x, y, cv2.INTER_LINEAR))
-    return cv2.cvtColor(np.concatenate(bands), cv2.COLOR_mRGBA2RGBA)
+    x = (np.arange(left, right + 1) - spine_columns[:, None] + strip.middle).astype(np.float32)
+    return cv2.cvtColor(remap_rows(strip.image, x), cv2.COLOR_mRGBA2RGBA)
 
 
 def _poses_on_canvas(pixels: Sequence[np.ndarray], corners: Sequence[complex], to_canvas: complex) -> list[Pose]:

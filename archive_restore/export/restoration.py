@@ -1,0 +1,91 @@
+"""The last finished run, for Python: its tables as DataFrames, and its assemblies as arrays."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from archive_restore.archive.archive import Archive
+from archive_restore.archive.verdict_log import VerdictLog
+from archive_restore.errors import ArchiveError
+from archive_restore.export.drawing_task import compose_orders, drawing_order
+from archive_restore.export.result_tables import Table, Tables
+from archive_restore.pipeline.apply_verdicts import Amender, last_amender
+from archive_restore.pipeline.suggestions import partners_of
+from archive_restore.results.inventory import Inventory, find_ids
+from archive_restore.results.joins import among
+from archive_restore.results.placed_joins import PlacedJoins, piece_pairs
+from archive_restore.results.result import Result
+from archive_restore.verdicts.resolve import Names, names_in
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Restoration:
+    """The archive's result as it was when this was made. It writes nothing and starts no workers."""
+
+    def __init__(self, archive: Archive) -> None:
+        self._inventory = Inventory(archive)
+        self._result = Result(self._inventory, VerdictLog(archive.folder))
+
+    def fragments(self) -> pd.DataFrame:
+        """As `placements.csv`: a row for each fragment on each scan that shows it."""
+        return _data_frame(self._tables.placements())
+
+    def joins(self) -> pd.DataFrame:
+        """As `joins.csv`: the joins used, then the candidates that were not."""
+        return _data_frame(self._tables.joins())
+
+    def assemblies(self) -> pd.DataFrame:
+        """As `assemblies.csv`."""
+        return _data_frame(self._tables.assemblies())
+
+    def image(self, assembly: str) -> np.ndarray:
+        """(height, width, 4) uint8: the RGBA pixels of `assemblies/ID.png`."""
+        order = drawing_order(self._result.fragments, self._result.assemblies.named(assembly))
+        (composed,) = compose_orders(self._inventory.reader(), [order])
+        return np.ascontiguousarray(composed.rgba)
+
+    def partners(self, fragment: str, count: int = 10) -> pd.DataFrame:
+        """A fragment's likeliest partners, in the columns of `joins`, with it as `a`.
+
+        `fragment` is its id, its inventory number, or the file of a scan that shows it alone. It is matched afresh
+        against the whole archive as if nothing were joined, so a probability may differ from that in `joins`.
+        """
+        result = self._result
+        numbers, _ = find_ids(self._inventory.ids, np.array([self._names.find(fragment)], np.uint64))
+        rows, a, b = among(partners_of(self._amender, int(numbers[0])), result.fragments.ids)
+        pairs = piece_pairs(result.fragments, a, b)
+        rows["used"] = np.isin(pairs, result.verdicts.joined_pairs)
+        partners = self._tables.some_joins(PlacedJoins(rows, a, b), result.verdicts.answers_on(pairs))
+        return _data_frame(partners).head(count)
+
+    @cached_property
+    def _tables(self) -> Tables:
+        return Tables(self._result)
+
+    @cached_property
+    def _names(self) -> Names:
+        return names_in(self._inventory)
+
+    @cached_property
+    def _amender(self) -> Amender:
+        amender = last_amender(self._inventory)
+        if self._result.fragments.waiting or not amender.ready:  # a search would have to index them first
+            raise ArchiveError(f"{self._inventory.archive.folder.url} has changed since its last run: use `run` first")
+        return amender
+
+
+def _data_frame(table: Table) -> pd.DataFrame:
+    import pandas as pd  # it is slow to import
+
+    columns = table.columns
+    values: list[list[object]] = [[] for _ in columns]
+    for part in table.parts():
+        for whole, some in zip(values, part, strict=True):
+            whole.extend(some)
+    series = [pd.Series(own, name=column.name, dtype=column.kind) for column, own in zip(columns, values, strict=True)]
+    return pd.concat(series, axis="columns")
