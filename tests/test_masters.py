@@ -2,30 +2,63 @@ import hashlib
 import io
 import json
 import math
+import shutil
+import struct
 import zipfile
 from xml.etree import ElementTree
 
 import numpy as np
 import pypdf
+import pypdfium2
 import pytest
 import tifffile
+import trimesh
 from iiif_prezi3 import Manifest
 from PIL import Image, ImageCms
 from support import assemblies, pixels, restore, table
 
 from archive_restore import api
+from archive_restore.archive.archive import Archive
+from archive_restore.archive.verdict_log import VerdictLog
 from archive_restore.errors import SettingsError
-from archive_restore.export import masters
+from archive_restore.export import gltf, iiif, master_files, pdf_fonts
+from archive_restore.export.masters import make_master
+from archive_restore.results.inventory import Inventory
+from archive_restore.results.result import Result
 
 BASE = "https://museum.example/restored"
 NUMBER = "<b>Ω & 1"
+SCRIPTS = ["敦煌写本", "ⲡϣⲁϫⲉ", "ⲙ̄ⲛ̄", "مخطوطة", "מגילה"]
+
+
+def result_of(folder):
+    archive = Archive(folder / "archive")
+    return Result(Inventory(archive), VerdictLog(archive.folder))
+
+
+def text_of(pdf):
+    """As a viewer gives it, on one line."""
+    return "".join(page.get_textpage().get_text_range() for page in pypdfium2.PdfDocument(pdf)).replace("\r\n", "")
+
+
+def iiif_requests(info):
+    """What the Image API lets a viewer ask a level-0 service for, each with the size of the answer."""
+    width, height = info["width"], info["height"]
+    for size in info["sizes"]:
+        yield f"full/{size['width']},{size['height']}", (size["width"], size["height"])
+    for factor in info["tiles"][0]["scaleFactors"]:
+        span = info["tiles"][0]["width"] * factor
+        for x, y in np.ndindex(math.ceil(width / span), math.ceil(height / span)):
+            w, h = min(span, width - x * span), min(span, height - y * span)
+            size = math.ceil(w / factor), math.ceil(h / factor)
+            yield f"{x * span},{y * span},{w},{h}/{size[0]},{size[1]}", size
+            if (w, h) == (width, height):
+                yield f"full/{size[0]},{size[1]}", size
 
 
 @pytest.fixture(scope="module")
 def taken(restored, tmp_path_factory):
     """The folder, and the name and files of one assembly."""
-    import shutil
-
     folder = shutil.copytree(restored, tmp_path_factory.mktemp("masters") / "set")
     name, files = min(assemblies(folder / "out").items())
     (folder / "list.csv").write_text(f"file,inventory\n{min(files)},{NUMBER}\n", encoding="utf-8")
@@ -34,12 +67,7 @@ def taken(restored, tmp_path_factory):
     join = next(row for row in table(folder / "out/joins.csv") if row["a"] in ids)
     (folder / "v.csv").write_text(f"a,b,verdict\n{join['a']},{join['b']},right")
     api.verdicts(folder / "v.csv", folder / "archive", who="Ana")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(masters, "BLOCK_PX", 100)
-        patch.setattr(masters, "TILE_PX", 128)
-        api.export(
-            folder / "archive", folder / "out", formats=["tiff", "ora", "iiif", "pdf"], only=[name], base_url=BASE
-        )
+    api.export(folder / "archive", folder / "out", formats=["tiff", "ora", "iiif", "pdf"], only=[name], base_url=BASE)
     return folder, name, files
 
 
@@ -91,12 +119,103 @@ def test_the_iiif_manifest_is_valid_and_every_tile_that_it_promises_is_there(tak
         "ImageService3",
         manifest["items"][0]["width"],
     )
-    for factor in info["tiles"][0]["scaleFactors"]:
-        span = info["tiles"][0]["width"] * factor
-        for x, y in np.ndindex(math.ceil(info["width"] / span), math.ceil(info["height"] / span)):
-            w, h = min(span, info["width"] - x * span), min(span, info["height"] - y * span)
-            region = "full" if (w, h) == (info["width"], info["height"]) else f"{x * span},{y * span},{w},{h}"
-            assert (service / f"{region}/{math.ceil(w / factor)},{math.ceil(h / factor)}/0/default.jpg").exists()
+    assert all((service / request / "0/default.jpg").exists() for request, _ in iiif_requests(info))
+
+
+@pytest.mark.parametrize("size", [(300, 201), (512, 512), (513, 90), (701, 1024), (1025, 1301), (70_001, 9)])
+def test_an_image_service_of_any_size_answers_all_that_it_offers(tmp_path, size):
+    width, height = size
+    rgba = np.zeros((height, width, 4), np.uint8)
+    rgba[:, width // 2 :] = (200, 0, 0, 255)
+    iiif.write_image_service(rgba, tmp_path, BASE)
+    info = json.loads((tmp_path / "info.json").read_text())
+    for request, expected in iiif_requests(info):
+        assert Image.open(tmp_path / request / "0/default.jpg").size == expected
+    assert max(info["sizes"][0].values()) <= info["tiles"][0]["width"]
+    largest = Image.open(tmp_path / "full/max/0/default.jpg")
+    assert largest.size == size if "maxWidth" not in info else largest.width == info["maxWidth"]
+    assert np.allclose(np.array(largest)[0, [0, -1]], [(255, 255, 255), (200, 0, 0)], atol=4)
+
+
+def test_a_master_is_the_same_in_small_blocks(taken, tmp_path, monkeypatch):
+    folder, name, _ = taken
+    monkeypatch.setattr(master_files, "BLOCK_PX", 100)
+    result = result_of(folder)
+    in_blocks = pixels(make_master(result, result.assemblies.named(name), "tiff", tmp_path))
+    assert np.abs(in_blocks.astype(int) - pixels(folder / f"out/tiff/{name}.tif")).mean() < 0.1
+
+
+def test_a_record_that_was_annotated_stays(taken, tmp_path):
+    folder, name, _ = taken
+    out = shutil.copytree(folder / "out", tmp_path / "out")
+    annotated = [out / f"pdf/{name}.pdf", out / f"iiif/{name}/manifest.json"]
+    for path in annotated:
+        path.write_text("annotated")
+    done = api.export(folder / "archive", out, pictures=False, formats=["pdf", "iiif"], only=[name], base_url=BASE)
+    assert [path.read_text() for path in annotated] == ["annotated"] * 2
+    assert {moved.written for moved in done.displaced} == {f"pdf/{name}.new.pdf", f"iiif/{name}.new"}
+    assert json.loads((out / f"iiif/{name}.new/image/info.json").read_text())["id"] == f"{BASE}/iiif/{name}.new/image"
+
+
+@pytest.fixture(scope="module")
+def partly_known(restored, tmp_path_factory):
+    """One assembly's scans all have a resolution, the next has one that lacks it, and the last has none with it."""
+    folder = shutil.copytree(restored, tmp_path_factory.mktemp("partly") / "set")
+    groups = assemblies(folder / "out")
+    known, mixed, unknown = sorted(groups, key=lambda name: -len(groups[name]))[:3]
+    files = sorted(groups[known]) + sorted(groups[mixed])[1:]
+    numbers = [*SCRIPTS, "\U0010fffd\u202e", *[""] * len(files)]
+    rows = "".join(f"{file},300,{number}\n" for file, number in zip(files, numbers, strict=False))
+    (folder / "list.csv").write_text(f"file,dpi,inventory\n{rows}", encoding="utf-8")
+    restore(folder, catalogue=folder / "list.csv")
+    result = result_of(folder)
+    return result, *(result.assemblies.named(name) for name in (known, mixed, unknown))
+
+
+def test_a_resolution_is_known_only_where_every_scan_has_one(partly_known, tmp_path):
+    result, known, mixed, unknown = partly_known
+    assert [result.fragments.dpi(assembly.members) for assembly in (known, mixed, unknown)] == [300, 0, 0]
+    assert "no resolution is known for 1 of them" in text_of(make_master(result, mixed, "pdf", tmp_path))
+
+
+def test_no_master_states_a_size_that_is_not_known(partly_known, tmp_path):
+    result, *_, unknown = partly_known
+    text = text_of(make_master(result, unknown, "pdf", tmp_path))
+    assert "unknown scale" in text and " mm" not in text and "dpi" not in text
+    with tifffile.TiffFile(make_master(result, unknown, "tiff", tmp_path)) as tiff:
+        assert tiff.pages[0].resolutionunit == tifffile.RESUNIT.NONE
+    with zipfile.ZipFile(make_master(result, unknown, "ora", tmp_path)) as ora:
+        assert "xres" not in ElementTree.fromstring(ora.read("stack.xml")).attrib
+        merged = Image.open(ora.open("mergedimage.png"))
+        assert np.array(merged).any() and not {"dpi", "exif"} & merged.info.keys()
+
+
+def test_the_record_prints_every_script_and_spells_out_what_no_font_has(partly_known, tmp_path):
+    result, known, *_ = partly_known
+    path = make_master(result, known, "pdf", tmp_path)
+    assert all(word in text_of(path) for word in (*SCRIPTS, "[U+10FFFD][U+202E]"))
+    for word in ("مخطوطة", "מגילה"):
+        pages = [page.get_textpage() for page in pypdfium2.PdfDocument(path)]
+        page = next(page for page in pages if word in page.get_text_range())
+        first, length = page.search(word).get_next()
+        lefts = [page.get_charbox(index)[0] for index in range(first, first + length)]
+        assert lefts == sorted(lefts, reverse=True)
+
+
+def test_a_letter_and_its_marks_share_a_font():
+    assert pdf_fonts.phrase("ⲙ̄ϣ")["pieces"] == [[{"font": pdf_fonts.COPTIC_FONT, "text": "ⲙ̄ϣ"}]]
+
+
+def test_nothing_in_a_gltf_is_metal():
+    painted, textured = trimesh.creation.box(), trimesh.creation.box()
+    painted.visual.vertex_colors = (200, 50, 20, 255)
+    textured.visual = trimesh.visual.TextureVisuals(np.zeros((8, 2)), image=Image.new("RGB", (2, 2)))
+    glb = gltf.glb_of(trimesh.Scene([painted, textured, trimesh.PointCloud(painted.vertices)]))
+    tree = json.loads(glb[20 : 20 + struct.unpack_from("<I", glb, 12)[0]])
+    primitives = [mesh["primitives"][0] for mesh in tree["meshes"]]
+    surfaces = [tree["materials"][primitive["material"]]["pbrMetallicRoughness"] for primitive in primitives]
+    assert [surface["metallicFactor"] for surface in surfaces] == [0, 0, 0]
+    assert "COLOR_0" in primitives[0]["attributes"] and "baseColorTexture" in surfaces[1]
 
 
 def test_the_report_names_pieces_checksums_verdicts_and_versions(taken):

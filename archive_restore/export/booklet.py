@@ -54,7 +54,7 @@ def update_booklet(
     if all(name in held for name in (*volumes, contents_name)):
         return [held[name] for name in volumes]
     out.clear(_BOOKLET_FILES)
-    written = []
+    written: list[str] = []
     for name, part in volumes.items():
         with failures.making(name):
             written += out.write({name: _bound(out, part)}).values()

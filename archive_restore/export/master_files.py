@@ -125,7 +125,7 @@ def _remove_tiff_unit(path: Path) -> None:
     """The resolution then says only that pixels are square."""
     import tifffile
 
-    with tifffile.TiffFile(path, mode="r+b") as tiff:
+    with tifffile.TiffFile(path, mode="r+") as tiff:
         tags = tiff.pages.first.tags
         tags["ResolutionUnit"].overwrite(TIFF_NO_UNIT)
         tags["XResolution"].overwrite((1, 1))

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import groupby
 from pathlib import Path
-from typing import TypedDict
+from typing import Final, TypedDict
 
 import matplotlib
 import noto_cjk_sans_jp_regular
@@ -22,7 +22,7 @@ from fontTools.ttLib import TTFont, TTLibError
 BODY_FONT = "DejaVu Sans"  # comes with Matplotlib: Latin, Greek, Cyrillic, Arabic, Hebrew and more
 CJK_FONT = "Noto Sans CJK JP"  # has the characters of Chinese and Korean as well
 COPTIC_FONT = "New Computer Modern"  # built into Typst
-PDF_STANDARD = "a-2b"  # for archiving. Typst refuses to print a missing character under it
+PDF_STANDARD: Final = "a-2b"  # for archiving. Typst refuses to print a missing character under it
 LETTERS_PER_PIECE = 12  # a longer word may be broken over lines after so many, which fit the narrowest column
 
 _JOINERS = "\u200c\u200d"
@@ -124,7 +124,7 @@ def _font_for(letter: str) -> str:
 @cache
 def _font_files() -> dict[str, typst.FontInfo]:
     """Each family's regular face. Left out: fonts of boxes, and TeX's old ones, whose characters are not Unicode's."""
-    regular = {}
+    regular: dict[str, typst.FontInfo] = {}
     for font in typst_fonts().fonts():
         misleads = font.family.lstrip(".").replace(" ", "").startswith(("LastResort", "cm"))
         if font.path and (font.style, font.weight) == ("normal", 400) and not misleads:

@@ -240,7 +240,7 @@ class Tables:
         inventory = self._result.inventory
         members = np.flatnonzero(self._fragments.placed["blank"])
         masks = inventory.reader().read("masks", self._fragments.numbers[members])
-        for member, mask in zip(members, masks, strict=True):
+        for member, mask in zip(members.tolist(), masks, strict=True):
             what = f"blank {self._result.assemblies.made_of(np.array([member])).drawer.noun}"
             height, width = unpack_mask(mask).shape
             for scan, stored_row in self._fragments.sightings(member):
