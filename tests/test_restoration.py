@@ -53,7 +53,7 @@ def test_a_table_holds_what_its_csv_does(read_only, restored, part, file):
         if pd.api.types.is_numeric_dtype(column):
             assert np.allclose(column, written[name], rtol=0, atol=0.0051, equal_nan=True)  # two decimals at least
         else:
-            assert column.tolist() == written[name].fillna("").tolist()
+            assert column.tolist() == written[name].astype(object).fillna("").tolist()
 
 
 def test_columns_have_real_types(read_only):
