@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 from servers import eventually, running
 from support import COMMAND, PHOTOS, f1, restore, table
@@ -24,7 +25,7 @@ expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="module")
-def plates(shared_ray, tmp_path_factory):
+def plates(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plates")
     api.simulate(
         PHOTOS[:2], folder, SimulationSettings(pieces=(8, 8), longest_side_px=400, plates="blue", two_sided=True)
@@ -38,11 +39,18 @@ def plates(shared_ray, tmp_path_factory):
 @pytest.fixture
 def visit(browser):
     """Opens an address, and afterwards checks that the page raised no error and asked no other host for anything."""
-    page, errors, hosts = browser.new_page(viewport={"width": 1400, "height": 850}), [], set()
+    page = browser.new_page(viewport={"width": 1400, "height": 850})
+    errors = []
+    hosts = set()
     page.on("pageerror", lambda error: errors.append(error))
     page.on("dialog", lambda dialog: errors.append(dialog.message))
     page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
-    yield lambda url: (page.goto(url), page)[1]
+
+    def open_page(url):
+        page.goto(url)
+        return page
+
+    yield open_page
     page.close()
     assert not errors and hosts == {"127.0.0.1"}
 
@@ -57,8 +65,14 @@ def shown(page, name):
 
 def on_screen(page, point):
     canvas = page.locator("canvas")
-    (x, y, zoom), box = json.loads(canvas.get_attribute("data-view")), canvas.bounding_box()
+    x, y, zoom = json.loads(canvas.get_attribute("data-view"))
+    box = canvas.bounding_box()
     return box["x"] + box["width"] / 2 + (point[0] - x) * zoom, box["y"] + box["height"] / 2 + (point[1] - y) * zoom
+
+
+def hold_back(page, path, word):
+    """Requests with this word in their body are never answered."""
+    page.route(f"**/api/{path}", lambda route: None if word in route.request.post_data else route.continue_())
 
 
 def send(url, path="/api/gallery", body=None, **headers):
@@ -111,11 +125,11 @@ def test_from_the_gallery_to_an_assembly_its_other_face_a_seam_and_a_plate(plate
 def test_the_queue_takes_one_key_for_each_answer(source, request, tmp_path, visit):
     archive = shutil.copytree(request.getfixturevalue(source) / "archive", tmp_path / "archive")
     with api.review(archive, port=0) as url:
-        page, asked = visit(f"{url}#queue"), []
+        page = visit(f"{url}#queue")
+        asked = []
         page.locator("#who").fill("Ana")
         page.keyboard.press("Enter")
-        with page.expect_response("**/api/questions"):
-            page.locator("select").select_option("unc-rl")  # it asks only about joins that were made
+        page.locator("select").select_option("unc-rl")  # it asks only about joins that were made
         expect(page.locator("aside")).to_contain_text("This join was made")
 
         def press(key, **verdicts):
@@ -146,7 +160,46 @@ def test_the_queue_takes_one_key_for_each_answer(source, request, tmp_path, visi
     assert api.evaluate(request.getfixturevalue(source), tmp_path / "out")["f1"] == 1
 
 
-def test_a_partner_is_dragged_turned_snapped_and_locked(shared_ray, own_heap, visit):
+def test_a_slow_server_loses_no_key_and_leaves_no_question_that_cannot_be_answered(own_archive, visit):
+    with api.review(own_archive, port=0) as url:
+        page = visit(url)
+        panel = page.locator("aside")
+        hold_back(page, "seam", "context")
+        page.evaluate("location.hash = 'queue'")
+        expect(page.locator("canvas").first).to_have_attribute("data-drawn", re.compile("."))
+        first = panel.get_attribute("data-question")
+        page.keyboard.press("s")  # while the context has yet to come
+        expect(panel).not_to_have_attribute("data-question", first)
+
+        hold_back(page, "questions", "unc-rl")
+        page.locator("select").select_option("unc-rl")
+        assert panel.get_attribute("data-question") == ""
+        expect(panel).to_contain_text("Finding questions")
+        page.close()
+
+
+def scene_resolutions(url):
+    """Of the first assembly, one of its seams, and the scan of one of its pieces."""
+    card = json.loads(send(url)[1])["cards"][0]
+    assembly = json.loads(send(url, f"/api/assembly/{card['name']}")[1])
+    join = assembly["seams"][0]
+    seam = json.loads(send(url, "/api/seam", {"a": join["a"]["id"], "b": join["b"]["id"], "kind": "close"})[1])
+    plate = json.loads(send(url, f"/api/plate/{join['a']['id']}")[1])
+    return assembly["dpi"], seam["dpi"], plate["dpi"]
+
+
+def test_a_scene_has_a_scale_only_if_its_own_scans_have_a_resolution(plates, own_heap):
+    with api.review(plates / "archive", port=0) as url:
+        assert scene_resolutions(url) == pytest.approx((254, 254, 254))
+    stranger = np.zeros((90, 90, 4), np.uint8)
+    stranger[5:85, 5:85] = 255
+    Image.fromarray(stranger).save(own_heap / "scans/stranger.png", dpi=(600, 600))
+    restore(own_heap)
+    with api.review(own_heap / "archive", port=0) as url:
+        assert scene_resolutions(url) == (0, 0, 0)
+
+
+def test_a_partner_is_dragged_turned_snapped_and_locked(own_heap, visit):
     restore(own_heap, settings=Settings(assembly=AssemblySettings(thresholds=(1.0,))))
     with api.review(own_heap / "archive", port=0) as url:
         page = visit(f"{url}#piece/{table(own_heap / 'out/joins.csv')[0]['a']}")
@@ -201,7 +254,8 @@ def test_any_address_but_loopback_needs_a_token(own_archive):
     for token in ("", "short"):
         with pytest.raises(SettingsError, match="needs a token"), api.review(own_archive, host="0.0.0.0", token=token):
             pass
-    with api.review(own_archive, port=0, token=(token := "0123456789abcdef0123")) as url:
+    token = "0123456789abcdef0123"
+    with api.review(own_archive, port=0, token=token) as url:
         assert send(url)[0] == send(url, authorization="Bearer other")[0] == send(url, "/?token=other")[0] == 401
         status, _, headers = send(url, f"/?token={token}")
         assert status == 303 and "HttpOnly" in headers["set-cookie"]

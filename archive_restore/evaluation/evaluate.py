@@ -17,7 +17,7 @@ from archive_restore.evaluation.ranking_curves import Curve, area_under_roc, pre
 from archive_restore.evaluation.scoring import Placed, identify, in_the_plane, right_pairs, score, share
 from archive_restore.evaluation.truth import Pair, Truth, read_truth
 from archive_restore.results.inventory import Inventory
-from archive_restore.results.result import name
+from archive_restore.results.output_ids import fragment_name
 from archive_restore.results.stored_result import last_metadata
 
 FINE_THRESHOLD = 0.5  # the paper's
@@ -94,7 +94,7 @@ def _first_candidates(archive: Archive, true_names: dict[str, str]) -> Iterator[
     keys = [key for key in last_metadata(archive).get("first_candidates", []) if key in archive.entries]
     if not keys:
         raise RestoreError(f"{archive.folder.url}: only a run from scratch keeps the candidates of its search")
-    names = [true_names.get(name("f", fragment)) for fragment in Inventory(archive).ids.tolist()]
+    names = [true_names.get(fragment_name(fragment)) for fragment in Inventory(archive).ids.tolist()]
     for table in archive.segments.read([archive.segment(key) for key in keys], "candidates"):
         for a, b in table[["a", "b"]].tolist():
             name_a = names[a]

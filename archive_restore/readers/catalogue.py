@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from archive_restore.errors import CatalogueError
 from archive_restore.readers.file_names import SIDE_WORDS, Side
@@ -90,6 +91,7 @@ def _free_columns(table: Table) -> dict[int, str]:
     return headings
 
 
+@lru_cache  # a column holds few distinct values
 def _parse_side(cell: str) -> Side:
     word = plain(cell).strip(". ")
     if word in _NOT_KNOWN:
@@ -99,6 +101,7 @@ def _parse_side(cell: str) -> Side:
     return SIDE_WORDS[word]
 
 
+@lru_cache
 def _parse_dpi(cell: str) -> float:
     number = re.sub(r"\s|[dp]pi$", "", plain(cell)).removeprefix("'")
     if number in _NOT_KNOWN:

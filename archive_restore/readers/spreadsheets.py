@@ -64,14 +64,16 @@ class Table:
 
     def __iter__(self) -> Iterator[Record]:
         """The rows below the header, without any that repeat it."""
-        header = _lower_case(self.header)
         for row in self._body:
             self.where = f"{self.name}, row {row.number}"
             if row.width > self._header_row.width and max(row.cells) >= self._header_row.width:
                 raise CatalogueError("it has more cells than the header; put text that holds the separator in quotes")
-            if _lower_case(row.cells) != header:
+            if not self._repeats_header(row):
                 values = {role: row.cells.get(column, "") for role, column in self.roles.items()}
                 yield Record(defaultdict(str, values), row.cells)
+
+    def _repeats_header(self, row: Row) -> bool:
+        return all(row.cells.get(column, "").lower() == heading.lower() for column, heading in self.header.items())
 
     def _find_header(self, data: bytes, headings: Headings, required: Sequence[str]) -> _Reading:
         """The header is the row near the top that names the most known columns, the required ones among them."""
@@ -106,10 +108,6 @@ class Table:
     def _refuse(self, row: Row, cause: str) -> NoReturn:
         self.where = f"{self.name}, row {row.number}"
         raise CatalogueError(cause)
-
-
-def _lower_case(cells: Mapping[int, str]) -> dict[int, str]:
-    return {column: text.lower() for column, text in cells.items()}
 
 
 def _find_roles(cells: Mapping[int, str], headings: Headings) -> dict[str, int]:

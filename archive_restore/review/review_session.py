@@ -7,40 +7,55 @@ from collections.abc import Sequence
 
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.verdict_log import Verdict, VerdictLog
-from archive_restore.pipeline.apply_verdicts import last_amender
+from archive_restore.pipeline.apply_verdicts import apply_verdicts, verdicts_are_due
+from archive_restore.pipeline.loaded_archive import load_as_last_run
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.result import Result
-from archive_restore.results.stored_result import AMENDMENT, LAYOUT, last_metadata
+from archive_restore.results.stored_result import AMENDMENT, LAYOUT
+from archive_restore.review.fragment_search import FragmentSearch
 from archive_restore.review.view import View
 from archive_restore.verdicts.resolve import GivenVerdict, Names, record
 
 
 class ReviewSession:
+    view: View  # replaced whole and never changed, so a request takes it once and needs no lock
+
     def __init__(self, archive: Archive) -> None:
-        self.archive, self.log, self._turn = archive, VerdictLog(archive.folder), threading.RLock()
-        self.amender, self._layout = last_amender(Inventory(archive)), archive.entries.get(LAYOUT)
-        self._seen: object = None
-        self.view: View
+        self.archive = archive
+        self.log = VerdictLog(archive.folder)
+        self._lock = threading.RLock()
+        self._viewed_state: object = None
+        self._load_run(Inventory(archive))
         self.refresh()
 
     def refresh(self) -> None:
         """Takes in what other reviewers and jobs have done, and applies any verdict that is waiting."""
-        with self._turn:
-            archive, log = self.archive, self.log
-            if archive.is_behind():
-                archive.refresh()
-            log.refresh()
-            if archive.entries.get(LAYOUT) != self._layout:
-                self.amender, self._layout = last_amender(self.amender.inventory.current()), archive.entries.get(LAYOUT)
-            if last_metadata(archive).get("verdicts", 0) < len(log.batches) and self.amender.ready:
-                with archive.job():
-                    self.amender.amend(log)
-            if (state := (self._layout, archive.entries.get(AMENDMENT), len(log.batches))) != self._seen:
-                self.view, self._seen = View(Result(self.amender.inventory, log), getattr(self, "view", None)), state
+        with self._lock:
+            if self.archive.is_behind():
+                self.archive.refresh()
+            self.log.refresh()
+            if self.archive.entries.get(LAYOUT) != self._layout:
+                self._load_run(self.loaded.inventory.current())
+            if verdicts_are_due(self.loaded, self.log):
+                with self.archive.job():
+                    apply_verdicts(self.loaded, self.log)
+            self._update_view()
 
-    def judge(self, opinions: Sequence[GivenVerdict], who: str) -> list[Verdict]:
+    def judge(self, verdicts: Sequence[GivenVerdict], who: str) -> list[Verdict]:
         """The verdicts are safe in the archive before anything is solved."""
-        with self._turn:
-            stored = record(self.log, Names(self.amender.inventory, self.view.result.placed), opinions, who)
+        with self._lock:
+            names = Names(self.loaded.inventory, self.view.result.fragments.placed)
+            stored = record(self.log, names, verdicts, who)
             self.refresh()
         return stored
+
+    def _load_run(self, inventory: Inventory) -> None:
+        self.loaded = load_as_last_run(inventory)
+        self._layout = self.archive.entries.get(LAYOUT)
+        self._search = FragmentSearch(inventory)
+
+    def _update_view(self) -> None:
+        state = self._layout, self.archive.entries.get(AMENDMENT), len(self.log.batches)
+        if state != self._viewed_state:
+            self.view = View(Result(self.loaded.inventory, self.log), self._search)
+            self._viewed_state = state

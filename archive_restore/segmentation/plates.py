@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from archive_restore.geometry.curves import signed_area
+from archive_restore.geometry.elongation import are_long_and_narrow
 from archive_restore.geometry.raster import cover_polygon
-from archive_restore.geometry.scale import are_strips
 from archive_restore.segmentation.detections import Cover, Cutout, Detections, Note
 from archive_restore.segmentation.edge_snapping import snap_to_edge
 from archive_restore.segmentation.morphology import as_complex, closed_steps, disc
@@ -107,7 +107,9 @@ def _doubts(region: Region, small: np.ndarray, shrink: int) -> list[str]:
 
 
 def _is_long_and_narrow(region: Region, shrink: int) -> bool:
-    return bool(are_strips(shrink * np.hypot(*region.mask.shape), np.array(shrink**2 * region.area_px)))
+    diagonal_px = shrink * np.hypot(*region.mask.shape)
+    area_px = np.array(shrink**2 * region.area_px)
+    return bool(are_long_and_narrow(diagonal_px, area_px))
 
 
 def _cut(pixels: np.ndarray, plate: Plate, region: Region, shrink: int) -> Cutout:

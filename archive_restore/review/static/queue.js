@@ -16,6 +16,7 @@ export async function showQueue(main) {
   const close = new Viewer("Close up"), context = new Viewer("In context"), panel = element("aside");
   const scenes = new Map();
   let waiting = [], left = 0, current = null;
+  let latestRequest = null; // for questions, while it is on its way
 
   function sceneOf(join, kind) {
     const key = keyOf(join) + kind;
@@ -42,7 +43,12 @@ export async function showQueue(main) {
   }
 
   async function refill() {
-    const found = await ask("questions", { recommender, skipped: [...passed].slice(-SKIPS_REMEMBERED) });
+    const request = ask("questions", { recommender, skipped: [...passed].slice(-SKIPS_REMEMBERED) });
+    latestRequest = request;
+    if (!current) describe();
+    const found = await request;
+    if (request !== latestRequest) return; // it may be in another order, or from before a verdict
+    latestRequest = null;
     waiting = found.questions.filter((join) => !passed.has(keyOf(join)) && keyOf(join) !== (current && keyOf(current)));
     left = found.left;
     if (current) describe();
@@ -83,17 +89,29 @@ export async function showQueue(main) {
     a: () => { apart = !apart; return show(current); },
   };
 
+  // The old question leaves the screen at once, since no key can answer it any longer.
+  function reorder(chosen) {
+    recommender = chosen;
+    waiting = [];
+    show(null);
+    return refill();
+  }
+
+  function heading() {
+    if (current) return "Do these two belong together?";
+    return latestRequest ? "Finding questions…" : "No more questions.";
+  }
+
   function describe() {
-    const change = (chosen) => { recommender = chosen; current = null; refill(); };
     const ruled = answered.filter(([, verdict]) => verdict !== "skip").length;
     fill(
       panel,
-      element("h2", {}, current ? "Do these two belong together?" : "No more questions."),
+      element("h2", {}, heading()),
       current && describeJoin(current),
       current && row(button("Right", "R", keys.r, "right"), button("Wrong", "W", keys.w, "wrong"), button("Skip", "S", keys.s)),
       row(current && button(apart ? "Push together" : "Pull apart", "A", keys.a), button("Undo", "U", keys.u)),
       element("h3", {}, "Order"),
-      row(choice(RECOMMENDERS, recommender, change)),
+      row(choice(RECOMMENDERS, recommender, reorder)),
       faint(`${count(ruled, "answer")} given; ${count(left, "question")} open.`),
     );
     panel.dataset.question = current ? keyOf(current) : "";
@@ -106,6 +124,6 @@ export async function showQueue(main) {
     });
   };
   fill(main, close.stage, context.stage, panel);
-  await refill();
+  refill(); // not awaited: the keys must work once the first seam shows, while later ones are still being fetched
   return keys;
 }
