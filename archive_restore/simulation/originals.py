@@ -25,14 +25,20 @@ def _files(path: Path) -> list[Path]:
     return sorted(p for p in path.rglob("*") if p.is_file() and not is_clutter(p.relative_to(path).as_posix()))
 
 
+def _read_picture(file: Path, longest_side_px: int) -> np.ndarray:
+    rgb = np.ascontiguousarray(decode(file.read_bytes()).pixels[..., :3])
+    picture = shrunk(rgb, longest_side_px)
+    if min(picture.shape[:2]) < SMALLEST_SIDE_PX:
+        raise ScanError(f"under {SMALLEST_SIDE_PX} px across, too small to tear")
+    return picture
+
+
 def read_originals(paths: Sequence[Path], longest_side_px: int) -> Iterator[tuple[Path, np.ndarray]]:
     """Each readable picture in these files and folders, as RGB. The others are named in a warning."""
     found = 0
     for file in [file for path in paths for file in _files(path)]:
         try:
-            picture = shrunk(np.ascontiguousarray(decode(file.read_bytes()).pixels[..., :3]), longest_side_px)
-            if min(picture.shape[:2]) < SMALLEST_SIDE_PX:
-                raise ScanError(f"under {SMALLEST_SIDE_PX} px across, too small to tear")
+            picture = _read_picture(file, longest_side_px)
         except (ScanError, OSError) as error:
             log.warning("%s passed over: %s", file, error)
             continue

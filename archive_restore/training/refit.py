@@ -2,35 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from archive_restore.archive.folders import open_folder
+from archive_restore.archive.archive import digest
 from archive_restore.errors import ArchiveError, VerdictError
-from archive_restore.matching.constraints import among_constraints, pair_keys
-from archive_restore.matching.join_scorer import Evidence, JoinScorer
-from archive_restore.materials.registry import material_named
+from archive_restore.materials.protocol import Material
+from archive_restore.materials.registry import DEFAULT_MATERIAL, MATERIAL_BY_CODE, material_named
 from archive_restore.materials.scorers import load_trees
-from archive_restore.models.weights import TREES
+from archive_restore.models.trees import Trees
+from archive_restore.models.weights import TREES, Weights
 from archive_restore.pipeline.apply_verdicts import Amender
-from archive_restore.pipeline.suggestions import loose_unit
 from archive_restore.runtime.progress import Progress
-from archive_restore.settings import MATERIALS, MaterialName
-from archive_restore.training.join_classifier import Lessons, fit_trees, merged
+from archive_restore.training.join_classifier import LabelledSeams, add_trees, trees_file
+from archive_restore.training.known_seams import FOLDS, KnownSeams, measure_known_seams
+from archive_restore.training.weights_output import WeightsOutput
 
-PAIRS_PER_UNIT = 40
-FOLDS, LEAST_PAIRS = 4, 12
-SAME_STRETCH_PX = 16.0
+PAIRS_PER_BATCH = 40
+LEAST_PAIRS = 12
+LEAST_PROBABILITY = 1e-6  # so that the log loss stays finite
 MORE_TREES = {"num_iterations": 40, "learning_rate": 0.08, "num_leaves": 6, "min_data_in_leaf": 5, "max_delta_step": 0}
+TOO_FEW_SEAMS = "too few of the known pairs have a seam: refitting needs right ones, and wrong ones or rivals"
 
 
 @dataclass(frozen=True)
 class Refitted:
-    material: MaterialName
+    material: str
     right: int  # seams learnt from
     wrong: int  # those ruled wrong, and the rivals of the right ones
     loss_before: float  # mean log loss on held-out seams
@@ -38,97 +37,77 @@ class Refitted:
     adopted: bool
 
 
-@dataclass
-class _Witness:
-    scorer: JoinScorer
-    seen: list[Evidence] = field(default_factory=list)
-
-    def __call__(self, evidence: Evidence, rows: np.ndarray) -> np.ndarray:
-        self.seen.append(evidence)
-        return self.scorer(evidence, rows)
-
-    def reasons(self, features: np.ndarray) -> np.ndarray:
-        return self.scorer.reasons(features)
+def _commonest(codes: np.ndarray) -> Material:
+    return MATERIAL_BY_CODE[int(np.bincount(codes.ravel()).argmax())] if codes.size else DEFAULT_MATERIAL
 
 
-def _lessons(amender: Amender, asked: np.ndarray, constraints: np.ndarray) -> Lessons:
-    """The seams of the `asked` pairs. Of a right pair's, the best is right, and any that claims the same edge wrong."""
-    from archive_restore.retrieval.votes import CANDIDATE, distinct_pairs
+def _weights_in_use(amender: Amender, material: Material) -> Weights:
+    every_scale = (level.scale.weights for level in amender.recipe.levels)
+    return next(weights for weights in every_scale if weights.material == material.name)
 
-    ends = np.union1d(asked["a"], asked["b"])
-    if not (loaded := loose_unit(amender, ends, ends)):
-        return {}
-    (unit, found), witness = loaded, _Witness(loaded[0].scorer)
-    asked, constraints, assembler = (
-        unit.inward(asked),
-        unit.inward(constraints),
-        material_named(unit.batch.material).matcher.new_assembler(
-            unit.batch, unit.layout, witness, unit.context.settings
-        ),
-    )
-    named = np.zeros(len(asked), CANDIDATE)
-    named["a"], named["b"] = asked["a"], asked["b"]
-    assembler.consider(distinct_pairs(np.concatenate([found, named])))
-    if not witness.seen:
-        return {}
-    seeds, features, _ = witness.seen[-1]
-    pairs, places = (
-        np.stack([seeds["a"], seeds["b"]], 1),
-        np.stack([seeds["rotation"] * seeds["place"] + seeds["translation"], seeds["place"]], 1),
-    )
-    edges: Any = getattr(assembler, "pairs", None)  # a strip's seam takes its whole edge
-    places = places if edges is None else edges * 2 * SAME_STRETCH_PX
-    keys, order = pair_keys(*pairs.T), np.argsort(-features[:, 0], kind="stable")
-    best = order[np.unique(keys[order], return_index=True)[1]]
-    right = best[among_constraints(asked[asked["right"]], *pairs[best].T)]
-    groups = np.where(among_constraints(asked[~asked["right"]], *pairs.T), keys, -1)
-    for row in right:
-        claims = (pairs[..., None] == pairs[row]) & (np.abs(places[..., None] - places[row]) < SAME_STRETCH_PX)
-        groups[claims.any((1, 2)) & ~among_constraints(constraints[constraints["right"]], *pairs.T)] = keys[row]
-    groups[right] = keys[right]
-    kept = np.flatnonzero(groups >= 0)
-    folds = np.unique(groups[kept], return_inverse=True)[1] % FOLDS
-    return {"features": features[kept], "right": np.isin(kept, right), "weights": np.ones(len(kept)), "folds": folds}
+
+def _measure(amender: Amender, material: Material, constraints: np.ndarray, progress: Progress) -> KnownSeams:
+    parts = []
+    batches = np.array_split(constraints, len(constraints) // PAIRS_PER_BATCH + 1)
+    with progress.bar("Measuring known joins", len(batches)) as advance:
+        for batch in batches:
+            part = measure_known_seams(amender, material, batch, constraints)
+            if part is not None:
+                parts.append(part)
+            advance()
+    if not parts:
+        raise VerdictError(TOO_FEW_SEAMS)
+    columns = zip(*(part.seams for part in parts), strict=True)
+    seams = LabelledSeams._make(np.concatenate(column) for column in columns)
+    folds = np.concatenate([part.folds for part in parts])
+    if len(set(folds)) < FOLDS or seams.right.all() or not seams.right.any():
+        raise VerdictError(TOO_FEW_SEAMS)
+    return KnownSeams(seams, folds)
+
+
+def _held_out_probabilities(material: Material, trees: Trees, known: KnownSeams) -> np.ndarray:
+    """Each seam's probability, from trees that were refitted without its fold."""
+    probabilities = np.empty(len(known.folds))
+    for fold in range(FOLDS):
+        held_out = known.folds == fold
+        refitted = add_trees(material, trees, known.seams.take(~held_out), MORE_TREES)
+        probabilities[held_out] = refitted(known.seams.features[held_out])
+    return probabilities
 
 
 def _log_loss(probabilities: np.ndarray, right: np.ndarray) -> float:
-    return float(-np.log(np.maximum(np.where(right, probabilities, 1 - probabilities), 1e-6)).mean())
+    of_the_truth = np.where(right, probabilities, 1 - probabilities)
+    return float(-np.log(np.maximum(of_the_truth, LEAST_PROBABILITY)).mean())
 
 
 def refit(
-    amender: Amender, constraints: np.ndarray, material: MaterialName | None, out: Path, progress: Progress
+    amender: Amender, constraints: np.ndarray, material_name: str | None, out: Path, progress: Progress
 ) -> Refitted:
     """Writes a whole weights folder, which has the archive's own trees unchanged if more of them do no better."""
+    archive_url = amender.archive.folder.url
     if not amender.ready:
-        raise ArchiveError(f"{amender.archive.folder.url} has fragments that are not described yet: use `run` first")
-    kinds = amender.loose.placed["material"][[constraints["a"], constraints["b"]]]
-    material = material or MATERIALS[np.bincount(kinds.ravel(), minlength=1).argmax()]
-    constraints = constraints[(kinds == MATERIALS.index(material)).all(0)]
+        raise ArchiveError(f"{archive_url} has fragments that are not described yet: use `run` first")
+    codes = amender.loose.placed["material"][[constraints["a"], constraints["b"]]]  # (2, pairs)
+    material = material_named(material_name) if material_name else _commonest(codes)
+    constraints = constraints[(codes == material.code).all(0)]
     if len(constraints) < LEAST_PAIRS:
         raise VerdictError(
-            f"refitting needs {LEAST_PAIRS} known pairs of {material} pieces, and there are {len(constraints)}"
+            f"refitting needs {LEAST_PAIRS} known pairs of {material.name} pieces, and there are {len(constraints)}"
         )
-    parts: list[Lessons] = []
-    batches: Sequence[np.ndarray] = np.array_split(constraints, len(constraints) // PAIRS_PER_UNIT + 1)
-    with progress.bar("Measuring known joins", len(batches)) as advance:
-        for batch in batches:
-            parts.append(_lessons(amender, batch, constraints))
-            advance()
-    lessons = merged(parts)
-    if len(set(lessons.get("folds", []))) < FOLDS or len(set(lessons["right"])) < 2:
-        raise VerdictError(
-            "too few of the known pairs have a seam: refitting needs right ones, and wrong ones or rivals"
-        )
-    weights = next(level.scale.weights for level in amender.recipe.levels if level.scale.weights.material == material)
-    trees, held_out = load_trees(weights), np.empty(len(lessons["right"]))
-    for fold in (lessons["folds"] == fold for fold in range(FOLDS)):
-        rest = {name: values[~fold] for name, values in lessons.items()}
-        held_out[fold] = fit_trees(material, rest, trees, **MORE_TREES)(lessons["features"][fold])
-    before, after = (_log_loss(stated, lessons["right"]) for stated in (trees(lessons["features"]), held_out))
+    weights = _weights_in_use(amender, material)
+    known_pairs = sorted(constraints[["a", "b", "right"]].tolist())
+    training = digest(archive_url, known_pairs, weights.digest(*sorted(weights.files)))
+    output = WeightsOutput(out.expanduser(), training)
+    output.check(weights.files)
+
+    known = _measure(amender, material, constraints, progress)
+    right = known.seams.right
+    trees = load_trees(weights)
+    loss_before = _log_loss(trees(known.seams.features), right)
+    loss_after = _log_loss(_held_out_probabilities(material, trees, known), right)
+    adopted = loss_after < loss_before
     files = dict(weights.files)
-    if after < before:
-        files[TREES] = fit_trees(material, lessons, trees, **MORE_TREES).booster.model_to_string().encode()
-    open_folder(out).write(files)
-    return Refitted(
-        material, int(lessons["right"].sum()), int((~lessons["right"]).sum()), before, after, after < before
-    )
+    if adopted:
+        files[TREES] = trees_file(add_trees(material, trees, known.seams, MORE_TREES))
+    output.write(files)
+    return Refitted(material.name, int(right.sum()), int((~right).sum()), loss_before, loss_after, adopted)

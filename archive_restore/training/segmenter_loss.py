@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
 
+from archive_restore.materials.training import recent
 from archive_restore.models.precision import mixed_precision
 from archive_restore.models.segmenter import Segmenter
 from archive_restore.simulation.plate_scenes import SCENE_PX, draw_scene
@@ -18,27 +20,46 @@ CROP_PX = 160
 CROPS_PER_STEP = 8
 RECENT_SCENES = 500
 STEPS_PER_SCENE = 2
-EDGE_WEIGHT = 3
+EDGE_WIDTH_PX = 5
+EDGE_WEIGHT = 4  # any other pixel has 1
+EXAMPLE_STREAM = 7  # these keep the random draws of one seed apart
+STEP_STREAM = 8
+
+# The channels of an example, which are stacked so that they are cropped and rotated together.
+PIXELS = slice(0, 3)
+BACKING = slice(3, 6)
+COVER = 6
+WEIGHT = 7
 
 
+def _draw_crop(rng: np.random.Generator, scene: np.ndarray) -> np.ndarray:
+    top, left = rng.integers(SCENE_PX - CROP_PX + 1, size=2)
+    crop = scene[top : top + CROP_PX, left : left + CROP_PX]
+    crop = crop[:: rng.choice([1, -1])]
+    return np.rot90(crop, int(rng.integers(4)))
+
+
+@dataclass(frozen=True)
 class CoverLoss:
-    def __init__(self, segmenter: Segmenter, pictures: Sequence[np.ndarray], seed: int) -> None:
-        self.segmenter, self.pictures, self.seed = segmenter, pictures, seed
-        self.scene = lru_cache(2 * RECENT_SCENES)(self._scene)
+    pictures: Sequence[np.ndarray]
+    seed: int
 
-    def _scene(self, number: int) -> np.ndarray:
-        """(side, side, 8): pixels, backing, cover and weight."""
-        scene = draw_scene(np.random.default_rng([self.seed, 7, number]), self.pictures)
-        edge = cv2.morphologyEx(scene.cover, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) > 127
-        return np.dstack([scene.pixels, scene.backing, scene.cover, (1 + EDGE_WEIGHT * edge).astype(np.uint8)])
+    def examples_for(self, step: int) -> range:
+        return recent(step // STEPS_PER_SCENE + CROPS_PER_STEP, RECENT_SCENES)
 
-    def __call__(self, step: int) -> Tensor:
-        rng, newest, crops = np.random.default_rng([self.seed, 8, step]), step // STEPS_PER_SCENE + CROPS_PER_STEP, []
-        for number in rng.integers(max(newest - RECENT_SCENES, 0), newest, CROPS_PER_STEP):
-            y, x = rng.integers(SCENE_PX - CROP_PX + 1, size=2)
-            crop = self.scene(int(number))[y : y + CROP_PX, x : x + CROP_PX]
-            crops.append(np.rot90(crop[:: rng.choice([1, -1])], int(rng.integers(4))))
-        batch = torch.from_numpy(np.stack(crops)).to(self.segmenter.head.weight.device).float()
+    def draw_example(self, number: int) -> np.ndarray:
+        scene = draw_scene(np.random.default_rng([self.seed, EXAMPLE_STREAM, number]), self.pictures)
+        kernel = np.ones((EDGE_WIDTH_PX, EDGE_WIDTH_PX), np.uint8)
+        on_edge = cv2.morphologyEx(scene.cover, cv2.MORPH_GRADIENT, kernel) > 127
+        weights = np.where(on_edge, EDGE_WEIGHT, 1).astype(np.uint8)
+        return np.dstack([scene.pixels, scene.backing, scene.cover, weights])
+
+    def __call__(self, network: Segmenter, step: int, examples: Mapping[int, np.ndarray]) -> Tensor:
+        rng = np.random.default_rng([self.seed, STEP_STREAM, step])
+        offered = self.examples_for(step)
+        numbers = rng.integers(offered.start, offered.stop, CROPS_PER_STEP)
+        crops = np.stack([_draw_crop(rng, examples[number]) for number in numbers.tolist()])
+        batch = torch.from_numpy(crops).to(next(network.parameters()).device).float()
         with mixed_precision(batch.device):
-            logits = self.segmenter(batch[..., :3], batch[..., 3:6])
-        return torch.nn.functional.binary_cross_entropy_with_logits(logits, batch[..., 6] / 255, batch[..., 7])
+            logits = network(batch[..., PIXELS], batch[..., BACKING])
+        return binary_cross_entropy_with_logits(logits, batch[..., COVER] / 255, batch[..., WEIGHT])

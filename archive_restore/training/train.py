@@ -2,155 +2,222 @@
 
 from __future__ import annotations
 
+import copy
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
 import safetensors.torch
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from archive_restore.archive.archive import digest
 from archive_restore.archive.folders import open_folder
 from archive_restore.errors import SettingsError
 from archive_restore.matching.join_scorer import CascadeScorer
-from archive_restore.materials.registry import material_named
-from archive_restore.materials.strips.encoder_loss import StripLoss
-from archive_restore.materials.strips.practice_heaps import draw_strip_heap
-from archive_restore.materials.torn.encoder_loss import ContrastiveLoss
-from archive_restore.materials.torn.practice_heaps import draw_heap
+from archive_restore.materials.protocol import Material
+from archive_restore.materials.registry import DEFAULT_MATERIAL, material_named
+from archive_restore.materials.training import Loss, Trainer
 from archive_restore.models.batching import pair_logits
 from archive_restore.models.segmenter import Segmenter
+from archive_restore.models.trees import Trees
 from archive_restore.models.weights import ENCODER, NETWORKS, PAIR_NETWORK, SEGMENTER, TREES, Weights
 from archive_restore.runtime.progress import Progress
-from archive_restore.settings import MaterialName, NetworkSettings, TrainingSettings
+from archive_restore.settings import NetworkSettings, TrainingSettings
 from archive_restore.simulation.originals import read_originals
-from archive_restore.simulation.variations import LONGEST_SIDE_PX
-from archive_restore.training.join_classifier import Lessons, fit_trees, merged, pair_loss, record_heap, rule_of_thumb
+from archive_restore.training.drawing_ahead import computed_ahead, worker_count
+from archive_restore.training.join_classifier import fit_trees, trees_file
+from archive_restore.training.pair_loss import PairLoss
+from archive_restore.training.seam_recording import PAIR_LABELS, Recording, labelled_seams, merged, record_heap
 from archive_restore.training.segmenter_loss import CoverLoss
-from archive_restore.training.training_loop import descend, steps_done
+from archive_restore.training.training_loop import optimise, steps_done
+from archive_restore.training.weights_output import WeightsOutput, begin_checkpoints, check_checkpoints
 
-LONGEST_PAGE_PX = 2200
+HEAP_STREAM = 4  # keeps these random draws apart from the others of one seed
+HEAPS_AHEAD = 4  # for each worker: heaps differ much in size, and are handed back in order
+LOSS_SMOOTHING = 0.02  # the newest step's share of the loss that is shown
+
+
+class _Generations(NamedTuple):
+    """The numbers of the practice heaps. Each generation is restored by what the ones before have taught."""
+
+    opening: range  # by the rule of thumb
+    middle: range  # by the first trees
+    closing: range  # with the pair network, which has not seen them, so that the trees learn how far to trust it
+
+
+def _generations(heaps: int) -> _Generations:
+    """A twentieth, the rest of the first half, and the second half; each of one heap at least."""
+    middle_from = max(heaps // 20, 1)
+    closing_from = max(heaps // 2, 2)
+    return _Generations(range(middle_from), range(middle_from, closing_from), range(closing_from, max(heaps, 3)))
 
 
 @dataclass(frozen=True)
-class _Run:
-    material: MaterialName
+class _Practice:
+    """All that a worker needs to restore a practice heap. Its networks are on the CPU."""
+
+    trainer: Trainer
     pictures: Sequence[np.ndarray]
-    checkpoints: Path
     seed: int
+    encoder: nn.Module
+    cascade: CascadeScorer
+    with_pair_inputs: bool
+
+    def record(self, number: int) -> bytes:
+        rng = np.random.default_rng([self.seed, HEAP_STREAM, number])
+        heap = self.trainer.draw_heap(rng, self.pictures, self.encoder)
+        return safetensors.numpy.save(record_heap(heap, self.cascade, rng, self.with_pair_inputs))
+
+
+def _on_cpu(network: nn.Module) -> nn.Module:
+    return copy.deepcopy(network).cpu()
+
+
+@dataclass(frozen=True)
+class _Training:
+    material: Material
+    pictures: Sequence[np.ndarray]
+    shapes: NetworkSettings
+    start: Weights | None
+    device: str
+    seed: int
+    checkpoints: Path
     progress: Progress
 
-    def fit(self, name: str, network: nn.Module, loss_at: Callable[[int], Tensor], steps: int) -> None:
-        checkpoint, mean = self.checkpoints / f"{name.replace(' ', '_')}.pt", None
+    def new_network(self, file: str, build: Callable[[NetworkSettings], nn.Module]) -> nn.Module:
+        """From the seed, and then from the weights to start from, as far as they have the same parts."""
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(self.seed)
+            network = build(self.shapes).to(self.device)
+        if self.start and file in self.start.files:
+            same_material = self.start.material == self.material.name
+            network.load_state_dict(safetensors.torch.load(self.start.files[file]), strict=same_material)
+        return network
+
+    def fit(self, name: str, network: nn.Module, loss: Loss, steps: int) -> None:
+        checkpoint = self.checkpoints / f"{name.replace(' ', '_')}.pt"
+        shown = None
         with self.progress.bar(f"Training {name}", steps, steps_done(checkpoint)) as advance:
-            for _, loss in descend(network, loss_at, steps, checkpoint):
-                mean = loss if mean is None else 0.98 * mean + 0.02 * loss
-                advance(f"loss {mean:.3f}")
+            for value in optimise(network, loss, steps, checkpoint, worker_count()):
+                shown = value if shown is None else shown + LOSS_SMOOTHING * (value - shown)
+                advance(f"loss {shown:.3f}")
 
-    def record(self, heaps: range, encoder: nn.Module, cascade: CascadeScorer, keep_windows: bool) -> Lessons:
-        paths = [self.checkpoints / f"heap-{number}.safetensors" for number in heaps]
-        with self.progress.bar("Restoring practice heaps", len(paths), sum(path.exists() for path in paths)) as advance:
-            for number, path in zip(heaps, paths, strict=True):
-                if not path.exists():
-                    rng = np.random.default_rng([self.seed, 4, number])
-                    draw = draw_strip_heap if self.material == "strips" else draw_heap
-                    lessons = record_heap(draw(rng, self.pictures, self.material, encoder), cascade, rng, keep_windows)
-                    open_folder(self.checkpoints).write({path.name: safetensors.numpy.save(lessons)})
-                    advance()
-        lessons = merged([safetensors.numpy.load_file(path) for path in paths])
-        if ("window_right" if keep_windows else "right") not in lessons:
+    def practise(
+        self,
+        heaps: range,
+        encoder: nn.Module,
+        trees: Callable[[np.ndarray], np.ndarray],
+        pair_network: nn.Module | None = None,
+    ) -> Recording:
+        """The seams of these heaps. Until there is a pair network, its inputs are recorded for it to learn from."""
+        logits = None if pair_network is None else partial(pair_logits, _on_cpu(pair_network))
+        cascade = CascadeScorer(self.material.matcher.features, trees, logits)
+        with_pair_inputs = pair_network is None
+        practice = _Practice(
+            self.material.trainer, self.pictures, self.seed, _on_cpu(encoder), cascade, with_pair_inputs
+        )
+        paths = {number: self.checkpoints / f"heap-{number}.safetensors" for number in heaps}
+        missing = [number for number in heaps if not paths[number].exists()]
+        with self.progress.bar("Restoring practice heaps", len(heaps), len(heaps) - len(missing)) as advance:
+            recorded = computed_ahead(practice.record, missing, worker_count(), HEAPS_AHEAD)
+            for number, data in zip(missing, recorded, strict=True):
+                open_folder(self.checkpoints).write({paths[number].name: data})
+                advance()
+        recording = merged([safetensors.numpy.load_file(path) for path in paths.values()])
+        if not recording or (with_pair_inputs and PAIR_LABELS not in recording):
             raise SettingsError("the practice heaps gave no seam to learn from: raise encoder_steps or heaps")
-        return lessons
+        return recording
+
+    def trees_from(self, recording: Recording) -> Trees:
+        return fit_trees(self.material, labelled_seams(recording))
 
 
-def _begin(checkpoints: Path, plan: dict[str, object]) -> None:
-    path = checkpoints / "plan.json"
-    if path.exists() and (saved := json.loads(path.read_text(encoding="utf-8"))) != plan:
-        changed = ", ".join(name for name in plan if saved.get(name) != plan[name])
-        raise SettingsError(f"{checkpoints} belongs to a training with other {changed}: choose another --out")
-    open_folder(checkpoints).write({path.name: json.dumps(plan).encode()})
+def _network_file(network: nn.Module) -> bytes:
+    return safetensors.torch.save({name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()})
+
+
+def _train_files(training: _Training, settings: TrainingSettings) -> dict[str, bytes]:
+    """The files of a weights folder, by name."""
+    material = training.material
+    trainer = material.trainer
+    encoder = training.new_network(ENCODER, material.describer.new_encoder)
+    training.fit("encoder", encoder, trainer.encoder_loss(training.pictures, training.seed), settings.encoder_steps)
+
+    heaps = _generations(settings.heaps)
+    opening = training.practise(heaps.opening, encoder, trainer.rule_of_thumb)
+    middle = training.practise(heaps.middle, encoder, training.trees_from(opening))
+    first_half = merged([opening, middle])
+    pair_network = training.new_network(PAIR_NETWORK, material.matcher.new_pair_network)
+    training.fit("pair network", pair_network, PairLoss(trainer, first_half, training.seed), settings.pair_steps)
+    closing = training.practise(heaps.closing, encoder, training.trees_from(first_half), pair_network)
+
+    files = {
+        NETWORKS: json.dumps({"material": material.name} | asdict(training.shapes), indent=2).encode(),
+        TREES: trees_file(training.trees_from(merged([middle, closing]))),
+        ENCODER: _network_file(encoder),
+        PAIR_NETWORK: _network_file(pair_network),
+    }
+    if material.is_default:
+        segmenter = training.new_network(SEGMENTER, Segmenter)
+        training.fit("segmenter", segmenter, CoverLoss(training.pictures, training.seed), settings.segmenter_steps)
+        files[SEGMENTER] = _network_file(segmenter)
+    return files
+
+
+def _file_names(material: Material) -> list[str]:
+    common = [NETWORKS, TREES, ENCODER, PAIR_NETWORK]
+    return [*common, SEGMENTER] if material.is_default else common
+
+
+def _choose_device(asked: str) -> str:
+    if asked == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    if asked == "cuda" and not torch.cuda.is_available():
+        raise SettingsError("no CUDA device is available to this build of torch")
+    return asked
+
+
+def _check_start(start: Weights, material: Material) -> None:
+    if material_named(start.material).trainer.network_family != material.trainer.network_family:
+        raise SettingsError(f"{start.folder} is for {start.material}: {material.name} cannot start from it")
 
 
 def train_weights(
     paths: Sequence[Path],
     out: Path,
-    material: MaterialName,
+    material_name: str,
     settings: TrainingSettings,
     start: Weights | None,
     device: str,
     seed: int,
     progress: Progress,
 ) -> None:
-    if device == "cuda" and not torch.cuda.is_available():
-        raise SettingsError("no CUDA device is available to this build of torch")
-    device = {"auto": "cuda" if torch.cuda.is_available() else "cpu"}.get(device, device)
-    if start and (start.material == "strips") != (material == "strips"):
-        raise SettingsError(f"{start.folder} is for {start.material}: {material} cannot start from it")
-    longest_px = LONGEST_PAGE_PX if material == "strips" else LONGEST_SIDE_PX
-    pictures = [picture for _, picture in read_originals(paths, longest_px)]
-    shapes = start.networks if start else settings.networks
-    run = _Run(material, pictures, out / "checkpoints", seed, progress)
-    plan = {"pictures": digest(*pictures), "material": material, "settings": asdict(settings), "seed": seed}
-    _begin(run.checkpoints, plan | {"weights": start and start.digest(ENCODER, PAIR_NETWORK)})
-    networks: dict[str, Any] = {}
-
-    def begun(name: str, build: Callable[[NetworkSettings], nn.Module]) -> Any:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            networks[name] = build(shapes).to(device)
-        if start and name in start.files:  # torn and fresco differ in one branch
-            networks[name].load_state_dict(safetensors.torch.load(start.files[name]), strict=start.material == material)
-        return networks[name]
-
-    encoder = begun(ENCODER, material_named(material).describer.new_encoder)
-    loss = (
-        StripLoss(encoder, pictures, seed)
-        if material == "strips"
-        else ContrastiveLoss(encoder, pictures, seed, material)
-    )
-    run.fit("encoder", encoder, loss, settings.encoder_steps)
-    del loss  # it holds on to recent examples
-
-    # Each generation of heaps is restored by what the one before has taught. The last is new to the pair network,
-    # so that the trees learn how far to trust it on seams that it has not seen.
-    first, second = max(settings.heaps // 20, 1), max(settings.heaps // 2, 2)
-    opening = run.record(
-        range(first),
-        encoder,
-        CascadeScorer(material_named(material).matcher.features, partial(rule_of_thumb, material)),
-        keep_windows=True,
-    )
-    middle = run.record(
-        range(first, second),
-        encoder,
-        CascadeScorer(material_named(material).matcher.features, fit_trees(material, opening)),
-        keep_windows=True,
-    )
-    lessons, pair_network = (
-        merged([opening, middle]),
-        begun(PAIR_NETWORK, material_named(material).matcher.new_pair_network),
-    )
-    run.fit("pair network", pair_network, partial(pair_loss, pair_network, lessons, seed), settings.pair_steps)
-    cascade = CascadeScorer(
-        material_named(material).matcher.features, fit_trees(material, lessons), partial(pair_logits, pair_network)
-    )
-    closing = run.record(range(second, max(settings.heaps, 3)), encoder, cascade, keep_windows=False)
-    if material == "torn":
-        segmenter = begun(SEGMENTER, Segmenter)
-        run.fit("segmenter", segmenter, CoverLoss(segmenter, pictures, seed), settings.segmenter_steps)
-
-    files = {
-        NETWORKS: json.dumps({"material": material} | asdict(shapes), indent=2).encode(),
-        TREES: fit_trees(material, merged([middle, closing])).booster.model_to_string().encode(),
+    """Writes a weights folder to `out`, going on from the checkpoints there if they are of the same training."""
+    material = material_named(material_name or DEFAULT_MATERIAL.name)
+    device = _choose_device(device)
+    if start:
+        _check_start(start, material)
+    pictures = [picture for _, picture in read_originals(paths, material.trainer.longest_side_px)]
+    plan = {
+        "pictures": digest(*pictures),
+        "material": material.name,
+        "settings": asdict(settings),
+        "seed": seed,
+        "weights": start.digest(ENCODER, PAIR_NETWORK) if start else None,
     }
-    for name, network in networks.items():
-        files[name] = safetensors.torch.save(
-            {key: value.cpu().contiguous() for key, value in network.state_dict().items()}
-        )
-    open_folder(out).write(files)
+    out = out.expanduser()
+    checkpoints = out / "checkpoints"
+    output = WeightsOutput(out, training=digest(plan))
+    check_checkpoints(checkpoints, plan)
+    output.check(_file_names(material))
+    begin_checkpoints(checkpoints, plan)
+
+    shapes = start.networks if start else settings.networks
+    training = _Training(material, pictures, shapes, start, device, seed, checkpoints, progress)
+    output.write(_train_files(training, settings))

@@ -9,8 +9,13 @@ import numpy as np
 
 from archive_restore.geometry.curves import inward_normals
 from archive_restore.geometry.relief import CONTOUR_ROW, ROWS_MM
+from archive_restore.materials.fresco.point_clouds import SlabBody
 
-WAVES = 48
+WAVES = 48  # plane waves that add up to the fracture
+SHORTEST_WAVE_MM = 5
+LONGEST_WAVE_MM = 110
+SWELLS = 4  # long waves in the wall's thickness
+LEAST_THICKNESS_MM = 6
 
 
 @dataclass(frozen=True)
@@ -23,33 +28,53 @@ class Plaster:
     flaked_share: float = 0.15  # pieces that have lost a layer of their back
 
 
-class Fracture:
+class PlasterFracture:
     """How far each point of the wall's plan has moved sideways at each depth, and how thick the wall is there."""
 
     def __init__(self, rng: np.random.Generator, plaster: Plaster) -> None:
-        self.plaster, lengths_mm = plaster, np.exp(rng.uniform(np.log(5), np.log(110), WAVES))
+        self.plaster = plaster
+        wavelengths_mm = np.exp(rng.uniform(np.log(SHORTEST_WAVE_MM), np.log(LONGEST_WAVE_MM), WAVES))
         directions = rng.normal(size=(3, WAVES))
-        self.waves = (2 * np.pi * directions / np.linalg.norm(directions, axis=0) / lengths_mm).astype(np.float32)
+        wave_vectors = (2 * np.pi * directions / np.linalg.norm(directions, axis=0) / wavelengths_mm).astype(np.float32)
+        self.waves_in_plan = wave_vectors[:2]
+        self.waves_in_depth = wave_vectors[2]
         self.phases = rng.uniform(0, 2 * np.pi, WAVES)
-        heights = lengths_mm ** rng.uniform(0.6, 1.1) * np.exp(2j * np.pi * rng.random(WAVES))
-        self.heights = 2 * plaster.roughness_mm * heights / np.linalg.norm(heights)
-        self.swell = rng.normal(0, 0.012, (2, 4)), rng.uniform(0, 7, 4)
+        amplitudes = wavelengths_mm ** rng.uniform(0.6, 1.1) * np.exp(2j * np.pi * rng.random(WAVES))
+        self.amplitudes_mm = 2 * plaster.roughness_mm * amplitudes / np.linalg.norm(amplitudes)
+        self.swell_vectors = rng.normal(0, 0.012, (2, SWELLS))
+        self.swell_phases = rng.uniform(0, 7, SWELLS)
 
-    def face(self, rng: np.random.Generator, polygon: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For a piece's edge: its outward offsets in pixels at each of `ROWS_MM`, and its thickness in millimetres."""
-        plaster, plan = self.plaster, np.c_[polygon.real, polygon.imag] / self.plaster.px_per_mm
-        here, down = plan @ self.waves[:2] + self.phases, np.outer(self.waves[2], ROWS_MM)
-        moved = (np.cos(here) * self.heights) @ np.cos(down) - (np.sin(here) * self.heights) @ np.sin(down)
-        offsets = -(moved * inward_normals(polygon, 3).conj()[:, None]).real
+    def draw_body(self, rng: np.random.Generator, polygon: np.ndarray, contour: np.ndarray) -> SlabBody:
+        plaster = self.plaster
+        plan_mm = np.c_[polygon.real, polygon.imag] / plaster.px_per_mm
 
-        def own(size_mm: float) -> np.ndarray:
-            cells = int(len(plan) / plaster.px_per_mm / size_mm) + 2, int(len(ROWS_MM) / size_mm) + 2
-            return cv2.resize(rng.standard_normal(cells), offsets.shape[::-1], interpolation=cv2.INTER_CUBIC)
+        def own_noise(size_mm: float) -> np.ndarray:
+            """(points, rows) of about unit spread, which no neighbour shares."""
+            cells = (int(len(polygon) / plaster.px_per_mm / size_mm) + 2, int(len(ROWS_MM) / size_mm) + 2)
+            return cv2.resize(rng.standard_normal(cells), (len(ROWS_MM), len(polygon)), interpolation=cv2.INTER_CUBIC)
 
-        thickness = plaster.thickness_mm * (1 + 0.09 * np.cos(plan @ self.swell[0] + self.swell[1]).sum(1))
-        thickness *= rng.uniform(0.55, 0.9) if rng.random() < plaster.flaked_share else 1
-        thickness = np.maximum(thickness + 0.6 * own(15)[:, 0], 6)
-        lip = np.exp(np.minimum(ROWS_MM - thickness[:, None], 0) / 2.5) + 0.5 * np.exp(-ROWS_MM)
-        offsets -= plaster.rounding_mm * lip * np.maximum(1 + 0.6 * own(12), 0)
-        offsets += plaster.pitting_mm * (0.6 * own(2.5) + own(7) + 1.5 * own(25))
-        return (offsets - offsets[:, CONTOUR_ROW, None]) * plaster.px_per_mm, thickness
+        thickness_mm = self._wall_thickness_mm(plan_mm)
+        if rng.random() < plaster.flaked_share:
+            thickness_mm *= rng.uniform(0.55, 0.9)
+        thickness_mm = np.maximum(thickness_mm + 0.6 * own_noise(15)[:, 0], LEAST_THICKNESS_MM)
+
+        back_lip = np.exp(np.minimum(ROWS_MM - thickness_mm[:, None], 0) / 2.5)
+        front_lip = 0.5 * np.exp(-ROWS_MM)
+        offsets_mm = self._shared_offsets_mm(polygon, plan_mm)
+        offsets_mm -= plaster.rounding_mm * (back_lip + front_lip) * np.maximum(1 + 0.6 * own_noise(12), 0)
+        offsets_mm += plaster.pitting_mm * (0.6 * own_noise(2.5) + own_noise(7) + 1.5 * own_noise(25))
+        offsets_px = (offsets_mm - offsets_mm[:, CONTOUR_ROW, None]) * plaster.px_per_mm
+        return SlabBody(contour, offsets_px, thickness_mm, plaster.px_per_mm)
+
+    def _wall_thickness_mm(self, plan_mm: np.ndarray) -> np.ndarray:
+        swell = np.cos(plan_mm @ self.swell_vectors + self.swell_phases).sum(1)
+        return self.plaster.thickness_mm * (1 + 0.09 * swell)
+
+    def _shared_offsets_mm(self, polygon: np.ndarray, plan_mm: np.ndarray) -> np.ndarray:
+        """(points, rows): how far the fresh fracture stands out from the piece's edge at each of `ROWS_MM`."""
+        in_plan = plan_mm @ self.waves_in_plan + self.phases
+        in_depth = np.outer(self.waves_in_depth, ROWS_MM)
+        # The cosine of the sum of the two, expanded so that it takes two matrix products.
+        cosines = (np.cos(in_plan) * self.amplitudes_mm) @ np.cos(in_depth)
+        sines = (np.sin(in_plan) * self.amplitudes_mm) @ np.sin(in_depth)
+        return -((cosines - sines) * inward_normals(polygon, 3).conj()[:, None]).real

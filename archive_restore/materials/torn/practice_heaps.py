@@ -1,178 +1,143 @@
-"""Small mixed heaps restored in memory, so that the join classifier learns from the very seams it will meet."""
+"""Draws small mixed heaps of torn pieces, so that the join classifier learns from the very seams it will meet."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from archive_restore.assembly.assembler import assemble
 from archive_restore.assembly.found_joins import UNKNOWN_MM_PER_PX, FragmentBatch
 from archive_restore.geometry.poses import compose, invert
 from archive_restore.geometry.ribbon import Ribbon
-from archive_restore.geometry.sectors import free_masks
-from archive_restore.matching.join_scorer import JoinScorer
-from archive_restore.matching.outlines import Layout, loose_layout
-from archive_restore.materials.describing import Traced, describe
-from archive_restore.materials.registry import material_named
-from archive_restore.materials.torn.examples import Example, draw_source, tear_example, varied_condition
-from archive_restore.retrieval.inverted_index import nearest_lists, search_shard, train_router
-from archive_restore.retrieval.stretches import free_stretches, pick_queries, pick_stretches
-from archive_restore.retrieval.votes import CANDIDATE, distinct_pairs, top_candidates
-from archive_restore.settings import AssemblySettings, MaterialName, SearchSettings
+from archive_restore.materials.describing import Describer, Traced, describe
+from archive_restore.materials.torn.examples import Example, draw_original, tear_example
 from archive_restore.simulation.conditions import Condition
 from archive_restore.simulation.variations import draw_back
 
-ROUNDS = 3
-FIND_SHARE, FIND_PIECES = 0.14, (200, 1500)  # of the fresco heaps
-SPARSE_SHARE = 0.6  # of those; if it were all, the trees would take any large find for a sparse one
-MOST_PICTURES = {"torn": 29, "fresco": 12}
-RIGHT_WITHIN_PX = {"torn": 6.0, "fresco": 10.0}
-RIGHT_WITHIN_ROTATION = np.radians(5)
+MOST_PICTURES = 29
+STRANGERS_SHARE = 0.3  # of the heaps hold a few pieces each of many pictures, which must be left alone
+ONLY_STRANGERS_SHARE = 0.5  # of those hold nothing else
+STRANGERS_PER_PICTURE = 12  # at most, for each whole picture that a heap may hold
+MIRRORING_SHARE = 0.2  # of the heaps hold mirror images,
+MIRRORED_SHARE = 0.25  # of this share of their pictures
+LOOK_ALIKES_SHARE = 0.4  # of the heaps come from a few pictures, which breeds the hardest rivals
+PAIRED_SHARE = 0.9  # of two-sided pieces are known to be two sides of one
 
 
 @dataclass(frozen=True)
-class Heap:
-    batch: FragmentBatch
-    sources: np.ndarray
-    poses: np.ndarray  # (fragments, 2): turn and shift; for a strip, its turn and its own middle
-    unseen_share: float = 0  # of the lesser candidates: in a large archive they fall in other clusters
-    places: np.ndarray | None = None  # of strips, across their pages
+class HeapPlan:
+    """What all the pictures of one heap have in common."""
 
-    def right(self, seeds: np.ndarray) -> np.ndarray:
-        """Which seeds are true joins in the true pose."""
-        a, b = seeds["a"], seeds["b"]
-        rotation, translation = compose(invert(tuple(self.poses[a].T)), tuple(self.poses[b].T))
-        miss = np.abs((rotation - seeds["rotation"]) * seeds["place"] + translation - seeds["translation"])
-        posed = (miss < RIGHT_WITHIN_PX.get(self.batch.material, 0)) & (
-            np.abs(rotation - seeds["rotation"]) < RIGHT_WITHIN_ROTATION
-        )
-        if self.places is not None:  # strips bend, so it is their order that counts
-            apart = (seeds["rotation"] * self.poses[b, 1] + seeds["translation"] - self.poses[a, 1]) * self.poses[a, 0]
-            posed = (self.places[b] - self.places[a] == np.sign(apart.real)) & ((seeds["rotation"] / rotation).real > 0)
-        return posed & (self.sources[a] == self.sources[b])
+    describer: Describer
+    condition: Condition
+    two_sided: bool
+    with_copies: bool
+
+
+def _draw_whole_pictures(
+    rng: np.random.Generator, pictures: Sequence[np.ndarray], plan: HeapPlan, most: int, mirroring: bool
+) -> Iterator[Example]:
+    for _ in range(rng.integers(1, most + 1)):
+        count = int(rng.integers(4, 41))
+        picture = draw_original(rng, pictures, count, plan.condition)
+        yield _tear(rng, pictures, plan, picture, count)
+        if mirroring and rng.random() < MIRRORED_SHARE:
+            yield _tear(rng, pictures, plan, np.ascontiguousarray(picture[::-1]), count)
+
+
+def _tear(
+    rng: np.random.Generator, pictures: Sequence[np.ndarray], plan: HeapPlan, picture: np.ndarray, count: int
+) -> Example:
+    back = draw_back(rng, pictures, picture) if plan.two_sided else None
+    return tear_example(rng, plan.describer, picture, count, plan.condition, back)
+
+
+def draw_mixture(
+    rng: np.random.Generator, pictures: Sequence[np.ndarray], plan: HeapPlan, most_pictures: int
+) -> Iterator[Example]:
+    """Whole pictures, strangers or both, in one state of repair."""
+    most = most_pictures // 2 if plan.two_sided else most_pictures
+    with_strangers = rng.random() < STRANGERS_SHARE
+    mirroring = rng.random() < MIRRORING_SHARE
+    if rng.random() < LOOK_ALIKES_SHARE:
+        pictures = [pictures[number] for number in rng.integers(len(pictures), size=rng.integers(1, 5))]
+    if not with_strangers or rng.random() < 1 - ONLY_STRANGERS_SHARE:
+        yield from _draw_whole_pictures(rng, pictures, plan, most, mirroring)
+    sparse = replace(plan, condition=plan.condition.losing(rng.uniform(0.6, 0.9)))
+    if with_strangers:
+        for _ in range(int(np.exp(rng.uniform(1, np.log(STRANGERS_PER_PICTURE * most))))):
+            count = int(rng.integers(8, 20))
+            yield _tear(rng, pictures, sparse, draw_original(rng, pictures, count, plan.condition), count)
 
 
 def _rescanned(rng: np.random.Generator, example: Example) -> Example:
     """Drive dumps hold copies of their scans in other formats."""
-    noisy = (np.clip(r.colours + rng.normal(0, 1.5, r.colours.shape), 0, 255).astype(np.uint8) for r in example.ribbons)
-    return replace(
-        example,
-        ribbons=[Ribbon(np.roll(r.points, 1), np.roll(c, 1, 0)) for r, c in zip(example.ribbons, noisy, strict=True)],
-    )
+    copies = []
+    for traced in example.traced:
+        ribbon = traced.outline
+        noisy = np.clip(ribbon.colours + rng.normal(0, 1.5, ribbon.colours.shape), 0, 255).astype(np.uint8)
+        copies.append(traced._replace(outline=Ribbon(np.roll(ribbon.points, 1), np.roll(noisy, 1, 0))))
+    return replace(example, traced=copies)
 
 
-def _draw_find(rng: np.random.Generator, pictures: Sequence[np.ndarray], condition: Condition) -> Iterator[Example]:
-    """As an excavation yields it: many pieces of a few walls, often with few of them neighbours."""
-    kept = np.exp(rng.uniform(*np.log(FIND_PIECES)))
-    lost_share = rng.uniform(0.75, 0.93) if rng.random() < SPARSE_SHARE else rng.uniform(0, 0.4)
-    sparse = replace(condition, damage=replace(condition.damage, lost_share=lost_share))
-    count = int(rng.integers(150, 600))
-    for _ in range(int(kept / (1 - lost_share) / count) + 1):
-        yield tear_example(rng, draw_source(rng, pictures, count, condition), count, sparse)
+def _mirror_poses(side: Example, other_side: Example) -> list[list[complex]]:
+    """For each piece, the pose that takes the mirror image of this side onto the other."""
+    turned_over = compose((-1, side.width_px - 1), tuple(side.poses.conj().T))
+    return np.stack(compose(invert(tuple(other_side.poses.T)), turned_over), axis=1).tolist()
 
 
-def _draw_sources(
-    rng: np.random.Generator, pictures: Sequence[np.ndarray], condition: Condition, two_sided: bool, most: int
-) -> Iterator[Example]:
-    """Pictures in one state of repair. Some heaps come from a few look-alikes, which breed the hardest rivals; some
-    hold mirror images; and some hold strangers, a few pieces of each picture, which must be left alone."""
-    if condition.damage.chip_px and rng.random() < FIND_SHARE:
-        yield from _draw_find(rng, pictures, condition)
-        return
-    if condition.damage.chip_px and rng.random() < 0.45:  # one wall, whose pieces all look alike: a handful, or many
-        count = int(rng.integers(5, 25) if rng.random() < 0.5 else rng.integers(60, 260))
-        yield tear_example(rng, draw_source(rng, pictures, count, condition), count, condition)
-        return
-    strangers, mirrored = rng.random() < 0.3, rng.random() < 0.2
-    if rng.random() < 0.4:
-        pictures = [pictures[i] for i in rng.integers(len(pictures), size=rng.integers(1, 5))]
+@dataclass
+class HeapContents:
+    """The fragments of a heap as it is filled, with an entry for each in every list."""
 
-    def torn(picture: np.ndarray, count: int, condition: Condition) -> Example:
-        return tear_example(rng, picture, count, condition, draw_back(rng, pictures, picture) if two_sided else None)
+    plan: HeapPlan
+    pictures: int = 0
+    traced: list[Traced] = field(default_factory=list)
+    sources: list[int] = field(default_factory=list)
+    poses: list[np.ndarray] = field(default_factory=list)
+    reverse_sides: list[int] = field(default_factory=list)
+    mirrors: list[list[complex]] = field(default_factory=list)
 
-    for _ in range(rng.integers(1, most + 1) if not strangers or rng.random() < 0.5 else 0):
-        picture = draw_source(rng, pictures, count := int(rng.integers(4, 41)), condition)
-        yield torn(picture, count, condition)
-        if mirrored and rng.random() < 0.25:
-            yield torn(np.ascontiguousarray(picture[::-1]), count, condition)
-    sparse = replace(condition, damage=replace(condition.damage, lost_share=rng.uniform(0.6, 0.9)))
-    for _ in range(int(np.exp(rng.uniform(1, np.log(12 * most)))) if strangers else 0):
-        yield torn(draw_source(rng, pictures, count := int(rng.integers(8, 20)), condition), count, sparse)
+    def add_picture(self, rng: np.random.Generator, rectos: Example) -> None:
+        """A picture's back is a source of its own. Every second one-sided picture has the copies, if any do."""
+        count = len(rectos.traced)
+        source = 2 * self.pictures
+        paired = rng.random(count) < PAIRED_SHARE
+        if rectos.versos:
+            recto_rows = len(self.traced) + np.arange(count)
+            self._add_side(rectos, rectos.versos, source, np.where(paired, recto_rows + count, -1))
+            self._add_side(rectos.versos, rectos, source + 1, np.where(paired, recto_rows, -1))
+        else:
+            unpaired = np.full(count, -1)
+            self._add_side(rectos, rectos, source, unpaired)
+            if self.plan.with_copies and self.pictures % 2:
+                self._add_side(_rescanned(rng, rectos), rectos, source, unpaired)
+        self.pictures += 1
 
+    def _add_side(self, side: Example, other_side: Example, source: int, reverse_sides: np.ndarray) -> None:
+        self.traced += side.traced
+        self.sources += [source] * len(side.traced)
+        self.poses += list(side.poses)
+        self.reverse_sides += reverse_sides.tolist()
+        self.mirrors += _mirror_poses(side, other_side)
 
-def draw_heap(rng: np.random.Generator, pictures: Sequence[np.ndarray], material: MaterialName, encoder: Any) -> Heap:
-    two_sided, copies = rng.random(2) < ((0.2, 0.08) if material == "torn" else 0)
-    condition, unseen_share = varied_condition(rng, material), max(rng.uniform(-1, 0.9), 0)
-    ribbons, fronts, sources, poses, reverse_sides, mirrors = (list[Any]() for _ in range(6))
-    most = MOST_PICTURES[material] // (1 + two_sided)
-    for number, recto in enumerate(_draw_sources(rng, pictures, condition, two_sided, most)):
-        count, paired = len(recto.ribbons), rng.random(len(recto.ribbons)) < 0.9
-        sides = [recto, recto.versos] if recto.versos else [recto]
-        for side, example in enumerate(
-            [*sides, _rescanned(rng, recto)] if copies and not two_sided and number % 2 else sides
-        ):
-            other = sides[-1 - side % len(sides)]
-            reflection = compose((-1, example.width_px - 1), tuple(example.poses.conj().T))
-            mirrors += np.stack(compose(invert(tuple(other.poses.T)), reflection), axis=1).tolist()
-            reverse_sides += np.where(
-                paired & two_sided, len(ribbons) + np.arange(count) + (-count if side else count), -1
-            ).tolist()
-            fronts += example.fronts
-            ribbons, sources, poses = (
-                ribbons + example.ribbons,
-                sources + [2 * number + side * two_sided] * count,
-                [*poses, *example.poses],
-            )
-    traced = [Traced(r, front if material == "fresco" else None) for r, front in zip(ribbons, fronts, strict=True)]
-    mm_per_px = 1 / condition.plaster.px_per_mm if condition.plaster else UNKNOWN_MM_PER_PX * np.exp(rng.normal(0, 0.3))
-    batch = FragmentBatch(
-        material,
-        *describe(material_named(material).describer, encoder, traced),
-        np.array(reverse_sides),
-        np.array(mirrors),
-        len(traced),
-        mm_per_px,
-    )
-    return Heap(batch, np.array(sources), np.array(poses), unseen_share)
-
-
-def restore_heap(heap: Heap, scorer: JoinScorer) -> Layout:
-    """The product's rounds, for a heap that is a single cluster and a single shard."""
-    batch, described, search, fragments = heap.batch, heap.batch.nodes, SearchSettings(), np.arange(len(heap.sources))
-    layout = loose_layout(batch.counts)
-    if batch.material == "strips":  # a cluster of strips needs no search
-        assemble(
-            material_named(batch.material).matcher.new_assembler(batch, layout, scorer, AssemblySettings()),
-            batch,
-            layout,
-            np.zeros(1, CANDIDATE),
-            AssemblySettings(),
-            sure_only=False,
+    def described(self, rng: np.random.Generator, material: str, encoder: Any) -> FragmentBatch:
+        mm_per_px = self.plan.condition.mm_per_px
+        if mm_per_px is None:
+            mm_per_px = UNKNOWN_MM_PER_PX * np.exp(rng.normal(0, 0.3))
+        nodes, details = describe(self.plan.describer, encoder, self.traced)
+        return FragmentBatch(
+            material=material,
+            nodes=nodes,
+            details=details,
+            reverse_sides=np.array(self.reverse_sides),
+            mirrors=np.array(self.mirrors),
+            population=len(self.traced),
+            mm_per_px=mm_per_px,
         )
-        return layout
-    indexed = pick_stretches(described, fragments, search.index_every)
-    centroids = train_router(indexed.codes[::3], len(indexed.codes), 2**40).centroids
-    for number in range(ROUNDS):
-        masks = free_masks(layout.free, batch.counts)
-        stretches, queries = free_stretches(indexed, masks), pick_queries(described, fragments, masks, search)
-        lists, probes = (
-            nearest_lists(centroids, stretches.codes, 1),
-            nearest_lists(centroids, queries.codes, search.probes),
-        )
-        hits = search_shard(stretches.codes, lists[:, 0], stretches.fragments, queries.codes, probes, search.hits)
-        found = distinct_pairs(top_candidates(queries.fragments, hits, layout.assembly_of, search))
-        found = found[(found["rank"] < 2) | (np.random.default_rng(number).random(len(found)) >= heap.unseen_share)]
-        joins = assemble(
-            material_named(batch.material).matcher.new_assembler(batch, layout, scorer, AssemblySettings()),
-            batch,
-            layout,
-            found,
-            AssemblySettings(),
-            sure_only=number == 0,
-        )
-        if number and not joins["used"].any():
-            break
-    return layout
+
+
+def draw_torn_examples(rng: np.random.Generator, pictures: Sequence[np.ndarray], plan: HeapPlan) -> Iterator[Example]:
+    return draw_mixture(rng, pictures, plan, MOST_PICTURES)

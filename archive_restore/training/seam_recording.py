@@ -1,0 +1,83 @@
+"""Records the seams that are met in restoring a practice heap, with their truth."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from archive_restore.matching.join_scorer import CascadeScorer, Evidence, undecided
+from archive_restore.materials.training import PracticeHeap
+from archive_restore.models.trees import REASONS
+from archive_restore.training.join_classifier import LabelledSeams
+
+EASY_BELOW = 0.003  # a wrong seam with a lower probability is plainly wrong
+EASY_SHARE = 0.1  # only this share of those is kept, with a weight to match
+DECIDED_RIGHT_SHARE = 0.3  # the pair network learns from every undecided seam, and from these shares of the others
+DECIDED_WRONG_SHARE = 0.03
+PAIR_LABELS = "window_right"
+
+# Arrays by name, as a checkpoint holds them. The fields of `LabelledSeams` are for the trees. `PAIR_LABELS` and the
+# fields of the pair network's input are for that network, and have rows of their own.
+Recording = dict[str, np.ndarray]
+
+
+def merged(recordings: Sequence[Recording]) -> Recording:
+    names = {name for recording in recordings for name in recording}
+    return {name: np.concatenate([part[name] for part in recordings if name in part]) for name in names}
+
+
+def labelled_seams(recording: Recording) -> LabelledSeams:
+    return LabelledSeams._make(recording[name] for name in LabelledSeams._fields)
+
+
+@dataclass
+class _Recorder:
+    """A join scorer that passes on a cascade's probabilities, and notes what it was shown."""
+
+    heap: PracticeHeap
+    cascade: CascadeScorer
+    rng: np.random.Generator
+    with_pair_inputs: bool
+    parts: list[Recording] = field(default_factory=list)
+
+    def __call__(self, evidence: Evidence, rows: np.ndarray) -> np.ndarray:
+        right = self.heap.right(evidence.seeds[rows])
+        cheap_features = evidence.features[rows]
+        cheap_features[:, self.cascade.network_column] = np.nan
+        first_opinion = self.cascade.trees(cheap_features)
+        probabilities = self.cascade(evidence, rows)  # this fills in the pair network's feature, where it is asked
+        self._note_without_network(cheap_features, right, first_opinion)
+        self._note_with_network(evidence.features[rows], right)
+        self._note_pair_inputs(evidence, rows, right, first_opinion)
+        return probabilities
+
+    def reasons(self, features: np.ndarray) -> np.ndarray:
+        return np.zeros((len(features), REASONS))
+
+    def _note_without_network(self, features: np.ndarray, right: np.ndarray, first_opinion: np.ndarray) -> None:
+        easy = (first_opinion < EASY_BELOW) & ~right
+        kept = ~easy | (self.rng.random(len(right)) < EASY_SHARE)
+        weights = np.where(easy, 1 / EASY_SHARE, 1).astype(np.float32)
+        self.parts.append(LabelledSeams(features, right, weights).take(kept)._asdict())
+
+    def _note_with_network(self, features: np.ndarray, right: np.ndarray) -> None:
+        asked = ~np.isnan(features[:, self.cascade.network_column])
+        self.parts.append(LabelledSeams(features, right, np.ones(len(right), np.float32)).take(asked)._asdict())
+
+    def _note_pair_inputs(
+        self, evidence: Evidence, rows: np.ndarray, right: np.ndarray, first_opinion: np.ndarray
+    ) -> None:
+        by_chance = self.rng.random(len(rows)) < np.where(right, DECIDED_RIGHT_SHARE, DECIDED_WRONG_SHARE)
+        chosen = undecided(first_opinion) | by_chance
+        if self.with_pair_inputs and chosen.any():
+            self.parts.append(evidence.look(rows[chosen])._asdict() | {PAIR_LABELS: right[chosen]})
+
+
+def record_heap(
+    heap: PracticeHeap, cascade: CascadeScorer, rng: np.random.Generator, with_pair_inputs: bool
+) -> Recording:
+    recorder = _Recorder(heap, cascade, rng, with_pair_inputs)
+    heap.restore(recorder)
+    return merged(recorder.parts)
