@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from archive_restore.materials.training import Loss
 from archive_restore.training.drawing_ahead import computed_ahead
@@ -68,6 +68,16 @@ def _save(network: nn.Module, optimisers: list[torch.optim.Optimizer], done: int
     draft.replace(checkpoint)
 
 
+def _backward(value: Tensor) -> None:
+    """On a CPU, in a fixed order. Several threads would sum the gradient of an indexed tensor in any order."""
+    was_deterministic = torch.are_deterministic_algorithms_enabled()
+    torch.use_deterministic_algorithms(was_deterministic or value.device.type == "cpu")
+    try:
+        value.backward()
+    finally:
+        torch.use_deterministic_algorithms(was_deterministic)
+
+
 def _with_examples(loss: Loss, steps: range, workers: int) -> Iterator[tuple[int, dict[int, Any]]]:
     """Each step, with the examples that it may use by their numbers."""
     if not steps:
@@ -92,7 +102,7 @@ def optimise(network: nn.Module, loss: Loss, steps: int, checkpoint: Path, worke
     for step, examples in _with_examples(loss, range(done, steps), workers):
         value = loss(network, step, examples)
         network.zero_grad()
-        value.backward()
+        _backward(value)
         nn.utils.clip_grad_norm_(network.parameters(), MOST_GRADIENT_NORM)
         for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = learning_rate(step, steps)

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from archive_restore.assembly.assembler import Assembler
 from archive_restore.materials.strips.encoder_loss import StripLoss
 from archive_restore.materials.strips.matcher import StripsMatcher
 from archive_restore.materials.strips.nodes import Samples
+from archive_restore.materials.strips.page_assembler import PageAssembler
 from archive_restore.materials.strips.practice_heaps import draw_strip_heap
 from archive_restore.materials.training import SAME_STRETCH_PX, Loss, PracticeHeap
 
@@ -39,6 +41,7 @@ class StripsTrainer:
             return samples
         return samples._replace(grey=np.ascontiguousarray(samples.grey[..., ::-1, ::-1]))
 
-    def seam_places(self, assembler: Any, seeds: np.ndarray) -> np.ndarray:
+    def seam_places(self, assembler: Assembler, seeds: np.ndarray) -> np.ndarray:
         """A seam takes a whole edge, so each edge is one place, well away from any other."""
-        return assembler.pairs * 2 * SAME_STRETCH_PX
+        assert isinstance(assembler, PageAssembler)
+        return assembler.open_seams.pairs * 2 * SAME_STRETCH_PX
