@@ -1,6 +1,7 @@
 """What every `Executor` must do. Each check takes the `Workers` and an empty folder.
 
 Run as a script, it is a driver of its own, which reads the name of a check from each line and answers with a line.
+With `--ray-init` it joins the cluster itself, as a user's program may.
 """
 
 import json
@@ -141,6 +142,10 @@ def a_pool_answers_every_call_though_its_process_dies(workers, folder):
 def _answer_checks():
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Ray prints there
+    if "--ray-init" in sys.argv:
+        import ray
+
+        ray.init(os.environ.pop("RAY_ADDRESS"))
     with Workers() as workers:
         for line in sys.stdin:
             try:

@@ -15,8 +15,10 @@ THRESHOLD = "RAY_memory_usage_threshold"
 
 def print_ending(connection):
     with Workers() as workers:
+        future = workers.executor.submit(lambda: threading.Event().wait())
+        assert workers.executor.first_done([future], 90), "Ray is still retrying"
         try:
-            workers.executor.result(workers.executor.submit(lambda: threading.Event().wait(), retries=1))
+            workers.executor.result(future)
         except WorkerError as error:
             print(f"{connection}: {error}", flush=True)
 

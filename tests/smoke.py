@@ -22,6 +22,7 @@ from archive_restore import api
 from archive_restore.settings import Format
 
 PHOTO = Path(skimage.data.data_dir, "astronaut.png")
+BASE_URL = "http://127.0.0.1/restored"  # written into the IIIF manifest, and never fetched
 TOKEN = "a-token-for-the-smoke-test"
 SIMULATED = {"torn": ["--pieces", 8, 8], "fresco": ["--pieces", 8, 8], "strips": []}
 
@@ -41,7 +42,7 @@ def restore(material, folder):
     command("simulate", PHOTO, "--material", material, *SIMULATED[material], "--out", folder)
     formats = [f"--format={name}" for name in get_args(Format)]
     places = ["--archive", folder / "archive", "--out", folder / "out"]
-    command("restore", folder / "scans", "--material", material, *places, *formats)
+    command("restore", folder / "scans", "--material", material, *places, *formats, "--base-url", BASE_URL)
     for name in get_args(Format):
         assert any((folder / "out" / name).iterdir()), f"no {name} was written"
     print(material, "f1", json.loads(command("evaluate", folder, folder / "out"))["f1"], flush=True)

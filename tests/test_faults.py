@@ -190,4 +190,4 @@ def test_a_task_that_rays_memory_monitor_keeps_killing_fails_however_the_driver_
     done = subprocess.run(isolated(script), capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
     for connection in ("after ray.init", "by RAY_ADDRESS"):
-        assert f"{connection}: a worker kept dying, perhaps for lack of memory" in done.stdout
+        assert re.search(f"{connection}: a worker kept dying, .* low on memory", done.stdout), done.stdout

@@ -97,10 +97,10 @@ def test_the_readmes_job_runs_under_prometheus_and_every_panel_has_data(cluster,
 
 
 class TestTheExecutorContract:
-    @pytest.fixture(scope="class")
+    @pytest.fixture(scope="class", params=["--ray-address", "--ray-init"])
     @staticmethod
-    def driver(cluster):
-        script = [sys.executable, Path(__file__).with_name("executor_contract.py")]
+    def driver(cluster, request):
+        script = [sys.executable, Path(__file__).with_name("executor_contract.py"), request.param]
         environment = cluster.environment | {"RAY_ADDRESS": cluster.address}
         with subprocess.Popen(script, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
             yield run

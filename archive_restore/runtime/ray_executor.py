@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import logging
 import os
 from collections.abc import Callable, Sequence
@@ -13,30 +12,17 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from archive_restore.errors import RestoreError, WorkerError
-from archive_restore.runtime import ray_attempts, ray_metrics
+from archive_restore.runtime import ray_metrics
 from archive_restore.runtime.executor import RETRIES, Future, ModelBuilder, ModelPool
 from archive_restore.runtime.gpus import THREADS_ON_GPU
 from archive_restore.runtime.kept_models import ModelPlan
-from archive_restore.runtime.process_settings import GC_THRESHOLD, WORKER_ENVIRONMENT
-from archive_restore.runtime.ray_attempts import AttemptLimit
+from archive_restore.runtime.process_settings import WORKER_ENVIRONMENT
 from archive_restore.runtime.ray_gpu_pool import RayModelPool, gpu_slots
-
-
-def _run_task(limit: AttemptLimit | None, function: Callable[..., Any], *args: Any) -> Any:
-    if limit:
-        limit.check()
-    gc.set_threshold(GC_THRESHOLD)
-    try:
-        return function(*args)
-    finally:
-        ray_metrics.publish()
-
-
-_task = ray.remote(_run_task)
+from archive_restore.runtime.ray_submission import RemoteSubmitter, Submitter, oom_retries_setting
 
 
 def _join(address: str) -> None:
-    ray_attempts.bound_before_connecting()
+    os.environ.update(oom_retries_setting())
     # Ray refuses a variable that the submitted job has set as well.
     unset = {name: value for name, value in WORKER_ENVIRONMENT.items() if name not in os.environ}
     try:
@@ -52,7 +38,7 @@ class RayExecutor:
         self._owns_connection = not ray.is_initialized()
         if self._owns_connection:
             _join(address)
-        self._start_counter = None if ray_attempts.is_bounded_by_ray() else ray_attempts.new_start_counter()
+        self._submitter = Submitter() if self._owns_connection else RemoteSubmitter()
 
     @property
     def cpus(self) -> int:
@@ -63,9 +49,8 @@ class RayExecutor:
         return max(self.cpus, THREADS_ON_GPU * gpu_slots())
 
     def submit(self, function: Callable[..., Any], *args: Any, returns: int = 1, retries: int = RETRIES) -> Future:
-        limit = AttemptLimit(self._start_counter, retries) if self._start_counter else None
-        task = _task.options(name=function.__name__, num_returns=returns, max_retries=retries)
-        return task.remote(limit, function, *args)
+        options = {"name": function.__name__, "num_returns": returns, "max_retries": retries}
+        return self._submitter.submit(options, function, args)
 
     def share(self, value: object) -> Future:
         return ray.put(value)
@@ -88,7 +73,7 @@ class RayExecutor:
         for node in _other_working_nodes():
             pinned = NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)  # soft, since it may be leaving
             label = f"{node['NodeManagerAddress']} ({node['NodeID'][:8]})"
-            futures[label] = _task.options(num_cpus=0, scheduling_strategy=pinned).remote(None, function, *args)
+            futures[label] = self._submitter.submit({"num_cpus": 0, "scheduling_strategy": pinned}, function, args)
         return {label: self.result(future) for label, future in futures.items()}
 
     def pool(self, calls: int, build: ModelBuilder, *args: Any) -> ModelPool:
@@ -96,7 +81,7 @@ class RayExecutor:
 
     def close(self) -> None:
         ray_metrics.publish()
-        self._start_counter = None
+        del self._submitter  # an actor ends with its last handle
         if self._owns_connection:
             ray_metrics.forget()
             ray.shutdown()
