@@ -18,7 +18,7 @@ from archive_restore.runtime.gpus import THREADS_ON_GPU
 from archive_restore.runtime.kept_models import ModelPlan
 from archive_restore.runtime.process_settings import WORKER_ENVIRONMENT
 from archive_restore.runtime.ray_gpu_pool import RayModelPool, gpu_slots
-from archive_restore.runtime.ray_submission import RemoteSubmitter, Submitter, oom_retries_setting
+from archive_restore.runtime.ray_submission import RemoteSubmitter, Submitter, first_line, oom_retries_setting
 
 
 def _join(address: str) -> None:
@@ -66,7 +66,7 @@ class RayExecutor:
         except RayTaskError as error:
             raise _error_to_show(error) from None
         except RayError as error:
-            raise WorkerError(f"a worker kept dying, perhaps for lack of memory: {error}") from None
+            raise WorkerError(f"a worker kept dying, perhaps for lack of memory: {first_line(error)}") from None
 
     def on_other_nodes(self, function: Callable[..., Any], *args: Any) -> dict[str, Any]:
         futures = {}

@@ -28,6 +28,11 @@ def oom_retries_setting() -> dict[str, str]:
     return {OOM_RETRIES_VARIABLE: os.environ.get(OOM_RETRIES_VARIABLE, str(RETRIES))}
 
 
+def first_line(error: RayError) -> str:
+    """After running out of memory Ray goes on for a page, which it has written to the job's log already."""
+    return str(error).partition("\n")[0]
+
+
 def _run_task(function: Callable[..., Any], *args: Any) -> Any:
     gc.set_threshold(GC_THRESHOLD)
     try:
@@ -51,9 +56,10 @@ class RemoteSubmitter(Submitter):
     """Submits through an actor on the driver's node. Its tasks inherit its environment, and end with it."""
 
     def __init__(self) -> None:
+        here = ray.get_runtime_context().get_node_id()
         self._actor = _submitter_actor.options(
             num_cpus=0,
-            scheduling_strategy=NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True),
+            scheduling_strategy=NodeAffinitySchedulingStrategy(here, soft=False),  # Ray would ignore a soft wish
             runtime_env={"env_vars": WORKER_ENVIRONMENT | oom_retries_setting()},
         ).remote()
 
@@ -61,4 +67,4 @@ class RemoteSubmitter(Submitter):
         try:
             return ray.get(self._actor.submit.remote(options, function, args))
         except RayError as error:
-            raise WorkerError(f"a task could not be submitted: {error}") from None
+            raise WorkerError(f"a task could not be submitted: {first_line(error)}") from None
