@@ -11,8 +11,8 @@ from archive_restore.matching.constraints import among_constraints, pair_keys
 from archive_restore.matching.join_scorer import Evidence, JoinScorer
 from archive_restore.materials.protocol import Material
 from archive_restore.materials.training import SAME_STRETCH_PX
-from archive_restore.pipeline.apply_verdicts import Amender
-from archive_restore.pipeline.suggestions import loose_unit
+from archive_restore.pipeline.loaded_archive import LoadedArchive
+from archive_restore.pipeline.suggestions import loose_partition
 from archive_restore.retrieval.votes import CANDIDATE, distinct_pairs
 from archive_restore.training.join_classifier import LabelledSeams
 
@@ -90,17 +90,17 @@ def _as_candidates(constraints: np.ndarray) -> np.ndarray:
 
 
 def measure_known_seams(
-    amender: Amender, material: Material, asked: np.ndarray, constraints: np.ndarray
+    loaded: LoadedArchive, material: Material, asked: np.ndarray, constraints: np.ndarray
 ) -> KnownSeams | None:
     """The labelled seams of the `asked` pairs as loose pieces, or None if they have no seam at all."""
     fragments = np.union1d(asked["a"], asked["b"])
-    loaded = loose_unit(amender, fragments, fragments)
-    if not loaded:
+    loose = loose_partition(loaded, fragments, fragments)
+    if not loose:
         return None
-    unit, retrieved = loaded
-    asked = unit.inward(asked)
-    witness = _Witness(unit.scorer)
-    assembler = material.matcher.new_assembler(unit.batch, unit.layout, witness, unit.context.settings)
+    partition, retrieved = loose
+    asked = partition.to_local(asked)
+    witness = _Witness(partition.scorer)
+    assembler = partition.new_assembler(witness)
     assembler.consider(distinct_pairs(np.concatenate([retrieved, _as_candidates(asked)])))
     if witness.last_seen is None:
         return None
@@ -112,7 +112,7 @@ def measure_known_seams(
         places=material.trainer.seam_places(assembler, seeds),
         scores=features[:, list(material.matcher.features).index("score")],
     )
-    labels = label_seams(seams, asked, unit.inward(constraints))
+    labels = label_seams(seams, asked, partition.to_local(constraints))
     labelled = labels.groups != UNLABELLED
     _, group_numbers = np.unique(labels.groups[labelled], return_inverse=True)
     return KnownSeams(LabelledSeams(features, labels.right, np.ones(len(seeds))).take(labelled), group_numbers % FOLDS)

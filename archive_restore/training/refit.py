@@ -14,7 +14,7 @@ from archive_restore.materials.registry import DEFAULT_MATERIAL, MATERIAL_BY_COD
 from archive_restore.materials.scorers import load_trees
 from archive_restore.models.trees import Trees
 from archive_restore.models.weights import TREES, Weights
-from archive_restore.pipeline.apply_verdicts import Amender
+from archive_restore.pipeline.loaded_archive import LoadedArchive
 from archive_restore.runtime.progress import Progress
 from archive_restore.training.join_classifier import LabelledSeams, add_trees, trees_file
 from archive_restore.training.known_seams import FOLDS, KnownSeams, measure_known_seams
@@ -41,17 +41,17 @@ def _commonest(codes: np.ndarray) -> Material:
     return MATERIAL_BY_CODE[int(np.bincount(codes.ravel()).argmax())] if codes.size else DEFAULT_MATERIAL
 
 
-def _weights_in_use(amender: Amender, material: Material) -> Weights:
-    every_scale = (level.scale.weights for level in amender.recipe.levels)
+def _weights_in_use(loaded: LoadedArchive, material: Material) -> Weights:
+    every_scale = (level.scale.weights for level in loaded.plan.levels)
     return next(weights for weights in every_scale if weights.material == material.name)
 
 
-def _measure(amender: Amender, material: Material, constraints: np.ndarray, progress: Progress) -> KnownSeams:
+def _measure(loaded: LoadedArchive, material: Material, constraints: np.ndarray, progress: Progress) -> KnownSeams:
     parts = []
     batches = np.array_split(constraints, len(constraints) // PAIRS_PER_BATCH + 1)
     with progress.bar("Measuring known joins", len(batches)) as advance:
         for batch in batches:
-            part = measure_known_seams(amender, material, batch, constraints)
+            part = measure_known_seams(loaded, material, batch, constraints)
             if part is not None:
                 parts.append(part)
             advance()
@@ -81,26 +81,26 @@ def _log_loss(probabilities: np.ndarray, right: np.ndarray) -> float:
 
 
 def refit(
-    amender: Amender, constraints: np.ndarray, material_name: str | None, out: Path, progress: Progress
+    loaded: LoadedArchive, constraints: np.ndarray, material_name: str | None, out: Path, progress: Progress
 ) -> Refitted:
     """Writes a whole weights folder, which has the archive's own trees unchanged if more of them do no better."""
-    archive_url = amender.archive.folder.url
-    if not amender.ready:
+    archive_url = loaded.archive.folder.url
+    if not loaded.is_embedded:
         raise ArchiveError(f"{archive_url} has fragments that are not described yet: use `run` first")
-    codes = amender.loose.placed["material"][[constraints["a"], constraints["b"]]]  # (2, pairs)
+    codes = loaded.loose.placed["material"][[constraints["a"], constraints["b"]]]  # (2, pairs)
     material = material_named(material_name) if material_name else _commonest(codes)
     constraints = constraints[(codes == material.code).all(0)]
     if len(constraints) < LEAST_PAIRS:
         raise VerdictError(
             f"refitting needs {LEAST_PAIRS} known pairs of {material.name} pieces, and there are {len(constraints)}"
         )
-    weights = _weights_in_use(amender, material)
+    weights = _weights_in_use(loaded, material)
     known_pairs = sorted(constraints[["a", "b", "right"]].tolist())
     training = digest(archive_url, known_pairs, weights.digest(*sorted(weights.files)))
     output = WeightsOutput(out.expanduser(), training)
     output.check(weights.files)
 
-    known = _measure(amender, material, constraints, progress)
+    known = _measure(loaded, material, constraints, progress)
     right = known.seams.right
     trees = load_trees(weights)
     loss_before = _log_loss(trees(known.seams.features), right)

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from archive_restore.errors import SettingsError
-from archive_restore.geometry.scale import TYPICAL_SIDE_PX
 from archive_restore.materials.fresco.erosion import draw_wall_condition
 from archive_restore.materials.fresco.walls import draw_wall
+from archive_restore.materials.torn.pyramid import TYPICAL_SIDE_PX
 from archive_restore.materials.torn.simulator import TornSimulator
 from archive_restore.settings import SimulationSettings
 from archive_restore.simulation.conditions import Condition

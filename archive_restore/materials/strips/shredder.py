@@ -1,6 +1,6 @@
 """The states of repair of shredded pages: the named ones, and the wide variety that training draws from.
 
-Lengths are given for a page `STRIP_PX` high, about 150 dpi, and scale with the page.
+Lengths are given for a page `WORKING_LENGTH_PX` high, about 150 dpi, and scale with the page.
 """
 
 from __future__ import annotations

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from archive_restore.geometry.scale import STRIP_PX
+from archive_restore.materials.strips.rules import WORKING_LENGTH_PX
 from archive_restore.materials.strips.shredder import Shredder
 from archive_restore.simulation.damage import through_jpeg, to_bytes
 from archive_restore.simulation.tears import noise_profile
@@ -49,7 +49,7 @@ class _Sheet:
     @property
     def zoom(self) -> float:
         """Its pixels to one of those that a `Shredder` is measured in."""
-        return len(self.pixels) / STRIP_PX
+        return len(self.pixels) / WORKING_LENGTH_PX
 
 
 def _feed(rng: np.random.Generator, page: np.ndarray, shredder: Shredder) -> _Sheet:

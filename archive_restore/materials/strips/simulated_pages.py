@@ -8,7 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from archive_restore.geometry.scale import STRIP_PX
+from archive_restore.materials.strips.rules import WORKING_LENGTH_PX
 from archive_restore.materials.strips.typesetting import typeset
 from archive_restore.simulation.scanner import smooth_field
 from archive_restore.simulation.variations import one_of
@@ -26,7 +26,7 @@ class Page(NamedTuple):
 
 def draw_working_height(rng: np.random.Generator) -> int:
     """A height that the working scale might give a page."""
-    return int(STRIP_PX * np.exp(rng.normal(-0.03, 0.12)))
+    return int(WORKING_LENGTH_PX * np.exp(rng.normal(-0.03, 0.12)))
 
 
 def _enlarged(rng: np.random.Generator, picture: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -42,7 +42,7 @@ def _enlarged(rng: np.random.Generator, picture: np.ndarray, height: int, width:
 def _faxed(rng: np.random.Generator, page: np.ndarray) -> np.ndarray:
     """Blurred, nearly black and white at an uneven threshold, and speckled."""
     height, width = page.shape[:2]
-    blur_px = height / STRIP_PX * rng.uniform(0.4, 0.9)
+    blur_px = height / WORKING_LENGTH_PX * rng.uniform(0.4, 0.9)
     grey = cv2.GaussianBlur(cv2.cvtColor(page, cv2.COLOR_RGB2GRAY), (0, 0), blur_px)
     threshold = rng.uniform(110, 205) + rng.uniform(5, 18) * smooth_field(rng, (height // 3, width // 3), height, width)
     grey = np.clip(128 + 4 * (grey - threshold[..., 0]), 0, 255).astype(np.uint8)

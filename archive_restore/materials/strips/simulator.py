@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from archive_restore.errors import SettingsError
-from archive_restore.geometry.scale import STRIP_PX
+from archive_restore.materials.strips.rules import WORKING_LENGTH_PX
 from archive_restore.materials.strips.shredder import draw_shredder
 from archive_restore.materials.strips.shredding import Strip, shred
 from archive_restore.materials.strips.simulated_pages import draw_page
@@ -22,7 +22,7 @@ NO_POLYGON = np.empty(0, complex)
 
 
 def _shows_nothing(strip: Strip, page_height: int) -> bool:
-    straight = straighten(strip.rgba, STRIP_PX / page_height)
+    straight = straighten(strip.rgba, WORKING_LENGTH_PX / page_height)
     return not straight or is_blank(straight)
 
 
@@ -53,7 +53,7 @@ class StripsSimulator:
         self, rng: np.random.Generator, pictures: Sequence[np.ndarray], number: int, settings: SimulationSettings
     ) -> np.ndarray:
         """Newly set in type, so that no two are alike."""
-        return draw_page(rng, pictures, min(STRIP_PX, settings.longest_side_px), typeset_share=1).pixels
+        return draw_page(rng, pictures, min(WORKING_LENGTH_PX, settings.longest_side_px), typeset_share=1).pixels
 
     def break_picture(
         self, rng: np.random.Generator, name: str, picture: np.ndarray, settings: SimulationSettings

@@ -11,11 +11,11 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from archive_restore.geometry.scale import STRIP_PX
 from archive_restore.materials.strips.lettering import BLACK, draw_font, draw_line, scribble
+from archive_restore.materials.strips.rules import WORKING_LENGTH_PX
 from archive_restore.simulation.variations import draw_picture
 
-TYPICAL_TYPE_PX = 23  # on a page `STRIP_PX` high
+TYPICAL_TYPE_PX = 23  # on a page `WORKING_LENGTH_PX` high
 HANDWRITING_ZOOM = 1.7  # against the type
 TWO_COLUMNS_SHARE = 0.15
 BODY_FONT_SHARE = 0.85  # of the blocks
@@ -173,7 +173,7 @@ def _paste_figure(rng: np.random.Generator, pictures: Sequence[np.ndarray], page
 
 def typeset(rng: np.random.Generator, pictures: Sequence[np.ndarray], height: int, width: int) -> np.ndarray:
     """An RGB page, black on white, filled down part or all of its height. Its figures come from `pictures`."""
-    size_px = height / STRIP_PX * np.exp(rng.normal(np.log(TYPICAL_TYPE_PX), 0.2))
+    size_px = height / WORKING_LENGTH_PX * np.exp(rng.normal(np.log(TYPICAL_TYPE_PX), 0.2))
     font = draw_font(rng, size_px)
     leading_px = size_px * rng.choice([1.1, 1.2, 1.3, 1.5, 2]) * rng.uniform(1, 1.1)
     left_px = width * rng.uniform(0.02, 0.18)

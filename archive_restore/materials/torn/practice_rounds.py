@@ -13,7 +13,7 @@ from archive_restore.geometry.sectors import free_masks
 from archive_restore.matching.join_scorer import JoinScorer
 from archive_restore.matching.outlines import Layout, loose_layout
 from archive_restore.materials.matching import Matcher
-from archive_restore.retrieval.inverted_index import nearest_lists, search_shard, train_router
+from archive_restore.retrieval.inverted_index import nearest_lists, search_shard, train_quantizer
 from archive_restore.retrieval.stretches import Stretches, free_stretches, pick_queries, pick_stretches
 from archive_restore.retrieval.votes import distinct_pairs, top_candidates
 from archive_restore.settings import AssemblySettings, SearchSettings
@@ -50,7 +50,7 @@ class OutlineHeap:
         layout = loose_layout(batch.counts)
         indexed = pick_stretches(batch.nodes, np.arange(len(batch.nodes)), SEARCH.index_every)
         sample = indexed.codes[::QUANTIZER_SAMPLE_EVERY]
-        centroids = train_router(sample, len(indexed.codes), ENDLESS_SHARD_BYTES).centroids
+        centroids = train_quantizer(sample, len(indexed.codes), ENDLESS_SHARD_BYTES).centroids
         for number in range(ROUNDS):
             is_first = number == 0
             candidates = self._seen(self._retrieve(layout, indexed, centroids), number)
