@@ -28,7 +28,7 @@ class TearStyle:
     roughness_px: float = 0.6  # the height of its small teeth
     straight_share: float = 0.15  # the share of the tears' length that is dead straight
     squareness: float = 0.0  # the chance that a tear halves its piece along an axis
-    stacking: float = 0.0  # the chance that a tear follows the last one, as when pieces are torn in a stack
+    stacking: float = 0.0  # the chance that a tear follows the last one, as when a stack of pieces is halved
 
 
 def noise_profile(rng: np.random.Generator, count: int, wavelength: float) -> np.ndarray:
