@@ -101,3 +101,10 @@ def test_only_a_strip_that_is_seen_to_be_bare_is_blank(length_px, width_px, inke
     traced = StripsDescriber().trace(plain_strip(length_px, width_px, inked), WORKING_LENGTH_PX / length_px)
     assert traced.blank == (outcome == "blank")
     assert (traced.outline is not None) == (outcome == "described")
+
+
+@pytest.mark.parametrize(("every_px", "blank"), [(600, True), (30, False)], ids=["punched", "writing cut out"])
+def test_a_strip_with_many_holes_is_not_called_blank(every_px, blank):
+    rgba = plain_strip(WORKING_LENGTH_PX, 40, inked=False)
+    rgba[np.arange(len(rgba)) % every_px >= every_px - 12, 12:28] = 0
+    assert StripsDescriber().trace(rgba, 1).blank == blank

@@ -30,6 +30,7 @@ PAPER_ROW_STEP = 7  # the paper's colour is taken from every so many rows
 INK_LEVELS = 40  # a strip with no mark this far from its paper's colour is blank
 RIM_PX = 3  # shadows and the backing's colour reach this far in
 OPAQUE = 250  # a pixel with more alpha is wholly paper
+LEAST_SEEN_SHARE = 0.8  # of the area between the rims: enough to allow a blank strip its punched holes
 GRAIN_SIGMA_PX = 0.6  # of the blur that keeps a single noisy pixel from being a mark
 
 
@@ -135,16 +136,24 @@ def _colours_inside_edge(side: Straight, reach_px: np.ndarray, paper_colour: np.
 
 
 def inside_rim(straight: Straight) -> np.ndarray:
-    """(rows, columns) bool: the pixels that lie clear of the rim. A very narrow strip has none."""
+    """(rows, columns) bool: the pixels that lie clear of the rim and of any hole. A very narrow strip has none."""
     square = np.ones((2 * RIM_PX + 1, 2 * RIM_PX + 1), np.uint8)
     return cv2.erode(straight.image[..., 3], square, borderValue=0) > OPAQUE
 
 
+def _area_between_rims_px(straight: Straight) -> float:
+    """With any holes. Each edge loses its rim, and one pixel that is only partly opaque."""
+    widths_px = straight.reach_px() + straight.turned().reach_px()[::-1]
+    return float(np.maximum(widths_px - 2 * (RIM_PX + 1), 0).sum())
+
+
 def is_blank(straight: Straight) -> bool:
-    """Whether paper shows inside the rim, and no mark. A strip that is all rim cannot be called blank."""
+    """Whether its paper can be seen, and shows no mark. Holes have rims too, and may be ink that was cut out."""
     inside = inside_rim(straight)
     if not inside.any():
         return False
     smoothed = cv2.GaussianBlur(straight.image, (3, 3), GRAIN_SIGMA_PX)
     marks = cv2.absdiff(smoothed, (*straight.paper_colour().tolist(), 255))
-    return int(marks[inside, :3].max()) < INK_LEVELS
+    if marks[inside, :3].max() >= INK_LEVELS:
+        return False
+    return bool(inside.sum() >= LEAST_SEEN_SHARE * _area_between_rims_px(straight))
