@@ -64,7 +64,6 @@ NETWORK_FEATURES = {"network": UP}  # the pair classifier's logit, which the joi
 
 FEATURES = EDGE_FEATURES | PAGE_FEATURES | NETWORK_FEATURES
 FEATURE_RECORD = np.dtype([(name, np.float32) for name in FEATURES])
-STRIP_COLUMN = {name: column for column, name in enumerate(FEATURES)}  # TEMP-ALIAS
 
 
 def unknown_features(seams: int) -> np.ndarray:
