@@ -202,8 +202,16 @@ def test_the_record_prints_every_script_and_spells_out_what_no_font_has(partly_k
         assert lefts == sorted(lefts, reverse=True)
 
 
+def test_no_checksum_runs_off_the_page(taken):
+    folder, name, _ = taken
+    for page in pypdfium2.PdfDocument(folder / f"out/pdf/{name}.pdf"):
+        text = page.get_textpage()
+        assert max(text.get_charbox(index)[2] for index in range(text.count_chars())) < page.get_width() - 40
+
+
 def test_a_letter_and_its_marks_share_a_font():
-    assert pdf_fonts.phrase("ⲙ̄ϣ")["pieces"] == [[{"font": pdf_fonts.COPTIC_FONT, "text": "ⲙ̄ϣ"}]]
+    ((run,),) = pdf_fonts.phrase("ⲙ̄ϣ")["pieces"]
+    assert (run["font"], run["text"]) == (pdf_fonts.COPTIC_FONT, "ⲙ̄ϣ")
 
 
 def test_nothing_in_a_gltf_is_metal():

@@ -22,6 +22,7 @@ from fontTools.ttLib import TTFont, TTLibError
 BODY_FONT = "DejaVu Sans"  # comes with Matplotlib: Latin, Greek, Cyrillic, Arabic, Hebrew and more
 CJK_FONT = "Noto Sans CJK JP"  # has the characters of Chinese and Korean as well
 COPTIC_FONT = "New Computer Modern"  # built into Typst
+COPTIC_ZOOM = 1.3  # its letters are much smaller than the body font's
 PDF_STANDARD: Final = "a-2b"  # for archiving. Typst refuses to print a missing character under it
 LETTERS_PER_PIECE = 12  # a longer word may be broken over lines after so many, which fit the narrowest column
 
@@ -35,6 +36,7 @@ _PROBE = b"#let (font, letter) = json(bytes(sys.inputs.probe))\n#text(font: font
 class Run(TypedDict):
     font: str
     text: str
+    zoom: float
 
 
 class Phrase(TypedDict):
@@ -93,15 +95,19 @@ def _pieces(letters: list[str], keep_words: bool) -> Iterator[list[Run]]:
 
 def _merged(runs: list[Run]) -> list[Run]:
     groups = groupby(runs, key=lambda run: run["font"])
-    return [Run(font=font, text="".join(run["text"] for run in group)) for font, group in groups]
+    return [_run(font, "".join(run["text"] for run in group)) for font, group in groups]
+
+
+def _run(font: str, text: str) -> Run:
+    return Run(font=font, text=text, zoom=COPTIC_ZOOM if font == COPTIC_FONT else 1)
 
 
 def _runs(letter: str) -> list[Run]:
     """What no font can print is spelt as its code point, such as `[U+13000]`."""
     font = _font_for(letter)
     if font:
-        return [Run(font=font, text=letter)]
-    spelt = [Run(font=BODY_FONT, text=f"[U+{ord(character):04X}]") for character in letter]
+        return [_run(font, letter)]
+    spelt = [_run(BODY_FONT, f"[U+{ord(character):04X}]") for character in letter]
     return [*_runs(letter[0]), *spelt[1:]] if len(letter) > 1 else spelt
 
 

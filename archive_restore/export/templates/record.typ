@@ -10,8 +10,8 @@
 // A `Phrase` of `pdf_fonts.py`.
 #let phrase(given) = {
   set text(dir: if given.right_to_left { rtl } else { ltr })
-  let pieces = given.pieces.map(runs => runs.map(run => text(font: run.font, run.text)).join())
-  block(pieces.join(h(0pt)))
+  let pieces = given.pieces.map(runs => runs.map(run => text(font: run.font, size: run.zoom * 1em, run.text)).join())
+  block(pieces.join(h(0.001pt))) // a line may end at any spacing but one of zero
 }
 
 #let listing(widths, headings, rows) = {
