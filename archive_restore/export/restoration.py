@@ -12,7 +12,7 @@ from archive_restore.archive.verdict_log import VerdictLog
 from archive_restore.errors import ArchiveError
 from archive_restore.export.drawing_task import compose_orders, drawing_order
 from archive_restore.export.result_tables import Table, Tables
-from archive_restore.pipeline.apply_verdicts import Amender, last_amender
+from archive_restore.pipeline.loaded_archive import LoadedArchive, load_as_last_run
 from archive_restore.pipeline.suggestions import partners_of
 from archive_restore.results.inventory import Inventory, find_ids
 from archive_restore.results.joins import among
@@ -57,7 +57,7 @@ class Restoration:
         """
         result = self._result
         numbers, _ = find_ids(self._inventory.ids, np.array([self._names.find(fragment)], np.uint64))
-        rows, a, b = among(partners_of(self._amender, int(numbers[0])), result.fragments.ids)
+        rows, a, b = among(partners_of(self._loaded, int(numbers[0])), result.fragments.ids)
         pairs = piece_pairs(result.fragments, a, b)
         rows["used"] = np.isin(pairs, result.verdicts.joined_pairs)
         partners = self._tables.some_joins(PlacedJoins(rows, a, b), result.verdicts.answers_on(pairs))
@@ -72,11 +72,11 @@ class Restoration:
         return names_in(self._inventory)
 
     @cached_property
-    def _amender(self) -> Amender:
-        amender = last_amender(self._inventory)
-        if self._result.fragments.waiting or not amender.ready:  # a search would have to index them first
+    def _loaded(self) -> LoadedArchive:
+        loaded = load_as_last_run(self._inventory)
+        if self._result.fragments.waiting or not loaded.is_embedded:  # a search would have to index them first
             raise ArchiveError(f"{self._inventory.archive.folder.url} has changed since its last run: use `run` first")
-        return amender
+        return loaded
 
 
 def _data_frame(table: Table) -> pd.DataFrame:
