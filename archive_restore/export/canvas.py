@@ -11,12 +11,11 @@ import cv2
 import numpy as np
 
 from archive_restore.archive.tables import unpack_mask
-from archive_restore.export import image_files  # TEMP-ALIAS: only `encoded` needs it
 from archive_restore.export.fragment_cache import fragment_pixels, shrunk
 from archive_restore.export.image_files import fitted
 from archive_restore.export.warping import corners_of, warped
 from archive_restore.geometry.poses import Pose, compose
-from archive_restore.materials.drawing import Drawer, RigidDrawer
+from archive_restore.materials.drawing import Drawer
 from archive_restore.results.assembly_list import Assembly
 from archive_restore.results.inventory import FragmentReader
 from archive_restore.results.result import Result
@@ -49,7 +48,6 @@ class Canvas:
         apart: np.ndarray | complex = 0,
     ) -> None:
         """`apart` moves each fragment further, after the drawer has laid them out."""
-        drawer = _drawer_for_flag(drawer)  # TEMP-ALIAS
         self.reader = reader
         self.numbers = numbers
         self.drawer = drawer
@@ -70,10 +68,6 @@ class Canvas:
         self.translations = translations - complex(*corner)
         self.offset = _centre(hulls) - complex(*corner) - given_centre  # from the poses as given
         self.width, self.height = (math.ceil(side) for side in self.boxes[:, 2:].max(0))
-
-    @property
-    def laid(self) -> list[np.ndarray]:  # TEMP-ALIAS: ask `drawer.close_up_px` and `drawer.parting`
-        return self._reshaped or []
 
     def box_of(self, place: int) -> Box:
         """The whole pixels that a fragment lies in."""
@@ -172,15 +166,3 @@ def _outline(mask: np.ndarray, most_points: int) -> np.ndarray:
     contour = max(contours, key=len)
     step = len(contour) // most_points + 1
     return contour[::step, 0] @ np.array([1, 1j])
-
-
-def _drawer_for_flag(given: Drawer | bool) -> Drawer:  # TEMP-ALIAS: pass `assembly.drawer` or `RigidDrawer()`
-    from archive_restore.materials.registry import ALL_MATERIALS
-
-    if not isinstance(given, bool):
-        return given
-    return next(m.drawer for m in ALL_MATERIALS if m.drawer.is_page(2)) if given else RigidDrawer()
-
-
-def encoded(rgba: np.ndarray, suffix: str) -> bytes:  # TEMP-ALIAS: `png`, `jpeg` or `webp`, of image_files
-    return {".png": image_files.png, ".jpg": image_files.jpeg, ".webp": image_files.webp}[suffix](rgba)

@@ -6,13 +6,13 @@ import csv
 import io
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from archive_restore.archive.verdict_log import VerdictLog
 from archive_restore.export.failures import Failures
 from archive_restore.export.output_folder import OutputFolder
 from archive_restore.export.result_tables import Table, Tables
-from archive_restore.export.table_columns import QuestionRow, columns_of, guarded_text
+from archive_restore.export.table_columns import Column, QuestionRow, columns_of, guarded_text
 from archive_restore.results.result import Result
 from archive_restore.results.scan_notes import ScanNote
 from archive_restore.settings import Recommender
@@ -64,17 +64,16 @@ def _is_unanswered(questions: bytes) -> bool:
         return False
 
 
+def _cells(column: Column, values: Sequence[object]) -> Iterable[object]:
+    return map(column.as_cell, values) if column.as_cell else values
+
+
 def _write_table(out: OutputFolder, name: str, table: Table) -> str:
-    columns = table.columns
     with tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES) as spool:
         text = io.TextIOWrapper(spool, encoding="utf-8", errors="backslashreplace", newline="")
         writer = csv.writer(text)
-        writer.writerow(guarded_text(column.name) for column in columns)
-        for part in table.parts():
-            cells = [
-                map(column.as_cell, values) if column.as_cell else values
-                for column, values in zip(columns, part, strict=True)
-            ]
-            writer.writerows(zip(*cells, strict=True))
+        writer.writerow(guarded_text(column.name) for column in table.columns)
+        for part in table.parts:
+            writer.writerows(zip(*(_cells(column, part[column.name]) for column in table.columns), strict=True))
         text.detach()
         return out.upload(name, spool, durable=True)

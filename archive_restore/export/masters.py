@@ -76,10 +76,6 @@ def make_master(result: Result, assembly: Assembly, kind: Format, scratch: Path)
     return _make(result.inventory.reader(), master_order(result, assembly), [master], scratch)[0]
 
 
-def make_masters(result: Result, assembly: Assembly, kinds: Sequence[Format], scratch: Path) -> list:  # TEMP-ALIAS
-    return [("", make_master(result, assembly, kind, scratch)) for kind in kinds]
-
-
 def write_masters(
     result: Result,
     assemblies: Sequence[Assembly],

@@ -82,10 +82,8 @@ class Restoration:
 def _data_frame(table: Table) -> pd.DataFrame:
     import pandas as pd  # it is slow to import
 
-    columns = table.columns
-    values: list[list[object]] = [[] for _ in columns]
-    for part in table.parts():
-        for whole, some in zip(values, part, strict=True):
-            whole.extend(some)
-    series = [pd.Series(own, name=column.name, dtype=column.kind) for column, own in zip(columns, values, strict=True)]
-    return pd.concat(series, axis="columns")
+    values: dict[str, list[object]] = {column.name: [] for column in table.columns}
+    for part in table.parts:
+        for name, some in part.items():
+            values[name].extend(some)
+    return pd.DataFrame({column.name: pd.Series(values[column.name], dtype=column.kind) for column in table.columns})

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from typing import Any
 
 import numpy as np
@@ -30,34 +30,41 @@ from archive_restore.export.table_columns import (
     guarded_text,
 )
 from archive_restore.results.output_ids import fragment_name
-from archive_restore.results.placed_joins import RIGHT, UNCHECKED, WRONG, PlacedJoins
+from archive_restore.results.placed_joins import RIGHT, UNCHECKED, WRONG, PlacedJoins, piece_pairs
 from archive_restore.results.result import Result
 from archive_restore.results.scan_notes import ScanNote, rejected_scans
 from archive_restore.settings import Recommender
 
 MOST_QUESTIONS = 10_000
-ROWS_AT_ONCE = 50_000  # as Python objects
+ROWS_AT_ONCE = 5_000  # as Python objects
 _ANSWERS = {UNCHECKED: "", RIGHT: "right", WRONG: "wrong"}
+
+
+Part = Mapping[str, Sequence[Any]]  # some rows of a table, as each column's values
 
 
 @dataclass(frozen=True)
 class Table:
-    row_type: type  # one of `table_columns`
-    rows: Iterable[Any]  # read once
-    catalogue_headings: Sequence[str] = ()
+    columns: list[Column]
+    parts: Iterable[Part]  # read once
 
-    @property
-    def columns(self) -> list[Column]:
-        return columns_of(self.row_type) + [Column(name, str, guarded_text) for name in self.catalogue_headings]
 
-    def parts(self) -> Iterator[list[Sequence[Any]]]:
-        """Some rows at a time, as the values of each of `columns`."""
-        own_count = len(columns_of(self.row_type))
-        rows = iter(self.rows)
-        while part := list(islice(rows, ROWS_AT_ONCE)):
-            fields = list(zip(*part, strict=True))
-            catalogue = zip(*fields[-1], strict=True) if self.catalogue_headings else ()
-            yield [*fields[:own_count], *catalogue]
+def _columns(row_type: type, catalogue_headings: Sequence[str]) -> list[Column]:
+    return columns_of(row_type) + [Column(name, str, guarded_text) for name in catalogue_headings]
+
+
+def _table_of_rows(row_type: type, rows: Iterator[Any], catalogue_headings: Sequence[str] = ()) -> Table:
+    own_names = [column.name for column in columns_of(row_type)]
+
+    def parts() -> Iterator[Part]:
+        while some := list(islice(rows, ROWS_AT_ONCE)):
+            fields = list(zip(*some, strict=True))
+            part = dict(zip(own_names, fields[: len(own_names)], strict=True))
+            if catalogue_headings:
+                part.update(zip(catalogue_headings, zip(*fields[-1], strict=True), strict=True))
+            yield part
+
+    return Table(_columns(row_type, catalogue_headings), parts())
 
 
 class _CatalogueColumns:
@@ -94,38 +101,38 @@ class Tables:
         self._catalogue = _CatalogueColumns(result.inventory.scans.values())
 
     def placements(self) -> Table:
-        return Table(PlacementRow, self._placement_rows(), self._catalogue.headings)
+        return _table_of_rows(PlacementRow, self._placement_rows(), self._catalogue.headings)
 
     def joins(self) -> Table:
         return self.some_joins(self._result.joins, self._result.verdicts.answers)
 
     def some_joins(self, joins: PlacedJoins, answers: np.ndarray) -> Table:
-        return Table(JoinRow, self._once_a_piece(joins, answers), self._catalogue.pair_headings)
+        return Table(_columns(JoinRow, self._catalogue.pair_headings), self._join_parts(joins, answers))
 
     def questions(self, recommender: Recommender) -> Table:
-        return Table(QuestionRow, self._question_rows(recommender), self._catalogue.pair_headings)
+        return _table_of_rows(QuestionRow, self._question_rows(recommender), self._catalogue.pair_headings)
 
     def verdicts(self, log: VerdictLog) -> Table:
         """Every one, in order, so that the table can be given to another archive of the same scans."""
-        return Table(VerdictRow, self._verdict_rows(log))
+        return _table_of_rows(VerdictRow, self._verdict_rows(log))
 
     def assemblies(self) -> Table:
-        return Table(AssemblyRow, self._assembly_rows(), self._catalogue.headings)
+        return _table_of_rows(AssemblyRow, self._assembly_rows(), self._catalogue.headings)
 
     def rejected(self) -> Table:
         scans = rejected_scans(self._result.inventory)
         rows = (RejectedRow(scan.file, scan.reason, scan.name, self._catalogue.of(scan)) for scan in scans)
-        return Table(RejectedRow, rows, self._catalogue.headings)
+        return _table_of_rows(RejectedRow, rows, self._catalogue.headings)
 
     def set_aside(self, notes: Mapping[int, Sequence[ScanNote]]) -> Table:
         rows = chain(self._note_rows(notes, set_aside=True), self._blank_rows())
-        return Table(NoteRow, rows, self._catalogue.headings)
+        return _table_of_rows(NoteRow, rows, self._catalogue.headings)
 
     def flagged(self, notes: Mapping[int, Sequence[ScanNote]]) -> Table:
-        return Table(NoteRow, self._note_rows(notes, set_aside=False), self._catalogue.headings)
+        return _table_of_rows(NoteRow, self._note_rows(notes, set_aside=False), self._catalogue.headings)
 
     def solids(self) -> Table:
-        return Table(SolidRow, self._solid_rows(), self._catalogue.headings)
+        return _table_of_rows(SolidRow, self._solid_rows(), self._catalogue.headings)
 
     def _placement_rows(self) -> Iterator[PlacementRow]:
         fragments = self._fragments
@@ -156,36 +163,36 @@ class Tables:
                         catalogue=self._catalogue.of(scan),
                     )
 
-    def _once_a_piece(self, joins: PlacedJoins, answers: np.ndarray) -> Iterator[JoinRow]:
-        """A join between two-sided pieces is stored for both sides. The first is listed."""
-        fragments = self._fragments
-        two_sided = np.flatnonzero(fragments.reverse_sides != np.arange(len(fragments)))
-        two_sided_names = {fragments.names[member] for member in two_sided.tolist()}
-        seen = set()
-        for row in self._join_rows(joins, answers):
-            if row.a in two_sided_names or row.b in two_sided_names:
-                pair = frozenset((row.a, row.b))
-                if pair in seen:
-                    continue
-                seen.add(pair)
-            yield row
+    def _once_a_piece(self, joins: PlacedJoins) -> np.ndarray:
+        """The rows to list. A join between two-sided pieces is stored for both sides, and the first stands for both."""
+        reverse_sides = self._fragments.reverse_sides
+        is_two_sided = (reverse_sides[joins.a] != joins.a) | (reverse_sides[joins.b] != joins.b)
+        doubled = np.flatnonzero(is_two_sided)
+        _, firsts = np.unique(piece_pairs(self._fragments, joins.a[doubled], joins.b[doubled]), return_index=True)
+        is_listed = ~is_two_sided
+        is_listed[doubled[firsts]] = True
+        return np.flatnonzero(is_listed)
 
-    def _join_rows(self, joins: PlacedJoins, answers: np.ndarray) -> Iterator[JoinRow]:
-        names = self._fragments.names
-        stored = [joins.rows[field] for field in ("probability", "used", "reasons", "ribbon_error")]
-        for first in range(0, len(answers), ROWS_AT_ONCE):
-            part = [column[first : first + ROWS_AT_ONCE].tolist() for column in (joins.a, joins.b, answers, *stored)]
-            for a, b, answer, probability, used, reasons, error_mm in zip(*part, strict=True):
-                yield JoinRow(
-                    a=names[a],
-                    b=names[b],
-                    probability=probability,
-                    used=used,
-                    verdict=_ANSWERS[answer],
-                    reasons=_reasons(*reasons),
-                    ribbon_error=error_mm if error_mm >= 0 else math.nan,
-                    catalogue=self._inventory_numbers(a, b),
-                )
+    def _join_parts(self, joins: PlacedJoins, answers: np.ndarray) -> Iterator[Part]:
+        """Column by column, which is quicker than by rows: this is by far the longest table."""
+        names = np.array(self._fragments.names, object)
+        listed = self._once_a_piece(joins)
+        for first in range(0, len(listed), ROWS_AT_ONCE):
+            chosen = listed[first : first + ROWS_AT_ONCE]
+            rows = joins.rows[chosen]
+            part = {
+                "a": names[joins.a[chosen]].tolist(),
+                "b": names[joins.b[chosen]].tolist(),
+                "probability": rows["probability"].tolist(),
+                "used": rows["used"].tolist(),
+                "verdict": [_ANSWERS[answer] for answer in answers[chosen].tolist()],
+                "reasons": list(starmap(_reasons, rows["reasons"].tolist())),
+                "ribbon_error": np.where(rows["ribbon_error"] >= 0, rows["ribbon_error"], np.nan).tolist(),
+            }
+            if self._catalogue.exists:
+                part["a_inventory"] = self._inventory_numbers(*joins.a[chosen])
+                part["b_inventory"] = self._inventory_numbers(*joins.b[chosen])
+            yield part
 
     def _inventory_numbers(self, *ends: int) -> list[str]:
         if not self._catalogue.exists:

@@ -22,18 +22,18 @@ def guarded_text(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text
 
 
-def _written_as(specification: str) -> Callable[[float], str]:
-    return lambda number: "" if math.isnan(number) else format(number, specification)
+def _unless_missing(pattern: str) -> Callable[[float], str]:
+    return lambda number: "" if math.isnan(number) else pattern.format(number)
 
 
 File = Annotated[str, guarded_path]
 Text = Annotated[str, guarded_text]  # that a user may have chosen
 Flag = Annotated[bool, int]
-Probability = Annotated[float, _written_as(".5f")]
-Position = Annotated[float, _written_as(".2f")]
-Rotation = Annotated[float, _written_as("z.7f")]
-Translation = Annotated[float, _written_as("z.3f")]
-SolidPose = Annotated[float, _written_as("z.6f")]
+Probability = Annotated[float, "{:.5f}".format]
+Position = Annotated[float, "{:.2f}".format]
+Rotation = Annotated[float, "{:z.7f}".format]
+Translation = Annotated[float, "{:z.3f}".format]
+SolidPose = Annotated[float, "{:z.6f}".format]
 
 
 class PlacementRow(NamedTuple):
@@ -62,7 +62,7 @@ class JoinRow(NamedTuple):
     used: Flag
     verdict: str
     reasons: str
-    ribbon_error: Annotated[float, _written_as(".3f")]
+    ribbon_error: Annotated[float, _unless_missing("{:.3f}")]
     catalogue: Sequence[str]
 
 
@@ -88,7 +88,7 @@ class AssemblyRow(NamedTuple):
     assembly: str
     cluster: str
     fragments: int
-    weakest_join: Probability
+    weakest_join: Annotated[float, _unless_missing("{:.5f}")]
     run: int
     new: Flag
     formerly: str
@@ -118,7 +118,7 @@ class SolidRow(NamedTuple):
     fragment: str
     file: File
     assembly: str
-    thickness_mm: Annotated[float, _written_as(".1f")]
+    thickness_mm: Annotated[float, "{:.1f}".format]
     t00: SolidPose
     t01: SolidPose
     t02: SolidPose
