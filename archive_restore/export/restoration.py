@@ -13,7 +13,6 @@ from archive_restore.errors import ArchiveError
 from archive_restore.export.drawing_task import compose_orders, drawing_order
 from archive_restore.export.result_tables import Table, Tables
 from archive_restore.pipeline.loaded_archive import LoadedArchive, load_as_last_run
-from archive_restore.pipeline.suggestions import partners_of
 from archive_restore.results.inventory import Inventory, find_ids
 from archive_restore.results.joins import among
 from archive_restore.results.placed_joins import PlacedJoins, piece_pairs
@@ -55,6 +54,8 @@ class Restoration:
         `fragment` is its id, its inventory number, or the file of a scan that shows it alone. It is matched afresh
         against the whole archive as if nothing were joined, so a probability may differ from that in `joins`.
         """
+        from archive_restore.pipeline.suggestions import partners_of  # it imports Numba
+
         result = self._result
         numbers, _ = find_ids(self._inventory.ids, np.array([self._names.find(fragment)], np.uint64))
         rows, a, b = among(partners_of(self._loaded, int(numbers[0])), result.fragments.ids)
