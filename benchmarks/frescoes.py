@@ -14,13 +14,15 @@ from archive_restore import api
 from archive_restore.settings import SimulationSettings
 
 RANKING = ("precision_at_half_recall", "ribbon_precision_at_half_recall", "recall_at_precision_95", "calibration_error")
+WALL_PX = 1400
 
 
 def _report(bench: Bench, folder: Path) -> None:
     cost = bench.restore(folder / "scans", bench.fresh("archive"), "--material", "fresco")
     api.evaluate(folder, bench.work / "out", plot=bench.work / f"{folder.name}.png")
     pairs = len(json.loads((folder / "truth.json").read_text())["pairs"])
-    report(folder.name, **bench.scores(folder) | bench.scores(folder, *RANKING), pairs=pairs, seconds=cost.seconds)
+    scores = bench.scores(folder) | bench.scores(folder, *RANKING)
+    report(folder.name, **scores, pairs=pairs, seconds=cost.seconds)
 
 
 def sets(bench: Bench) -> None:
@@ -37,9 +39,8 @@ def gaps(bench: Bench) -> None:
     walls = {"painted": np.vstack([np.hstack(tiles[row : row + 3]) for row in (0, 3, 6)]), "faint": tiles[0]}
     settings = SimulationSettings("severe", (300, 300), seed=SEED, material="fresco", foreign_share=0.1)
     for name, wall in walls.items():
-        cv2.imwrite(
-            str(path := bench.work / f"{name}.png"), cv2.resize(wall, (1400, 1400), interpolation=cv2.INTER_CUBIC)
-        )
+        path = bench.work / f"{name}.png"
+        cv2.imwrite(str(path), cv2.resize(wall, (WALL_PX, WALL_PX), interpolation=cv2.INTER_CUBIC))
         _report(bench, bench.simulated(f"gaps-{name}", [path], settings))
 
 
@@ -49,32 +50,44 @@ def slabs(bench: Bench) -> None:
     _report(bench, bench.simulated("slabs", bench.unseen_paintings, settings))
 
 
+def _transform(row: dict[str, str]) -> np.ndarray:
+    """(4, 4), from a row of solids.csv."""
+    matrix = np.eye(4)
+    matrix[:3] = [[float(row[f"t{i}{j}"]) for j in range(4)] for i in range(3)]
+    return matrix
+
+
+def _degrees_between(transform: np.ndarray, other: np.ndarray) -> float:
+    cosine = (np.trace(transform[:3, :3] @ other[:3, :3].T) - 1) / 2
+    return np.degrees(np.arccos(min(cosine, 1)))
+
+
 def real_pair(bench: Bench) -> None:
     """The two RePAIR scans among 200 simulated slabs."""
-    settings = SimulationSettings("normal", (20, 20), 10, seed=SEED, material="fresco", slabs=True)
-    crowd, pair = bench.simulated("crowd", bench.unseen_paintings, settings), bench.data / "meshes/fresco-pair"
-    scans = Path(shutil.copytree(crowd / "scans", bench.fresh("scans")))
-    files = [Path(shutil.copy(path, scans)) for path in sorted(pair.glob("*.ply"))]
-    bench.restore(scans, bench.fresh("archive"))
-    rows = {row["file"]: row for row in bench.table("solids.csv")}
-    first, second = (rows[file.name] for file in files)
-    one, other = (
-        np.reshape([*(float(r[f"t{i // 4}{i % 4}"]) for i in range(12)), 0, 0, 0, 1], (4, 4)) for r in (first, second)
-    )
-    found, true = np.linalg.inv(one) @ other, np.array(json.loads((pair / "solution.json").read_text())["GT"])
     import trimesh
 
-    centre = [*trimesh.load(files[1]).vertices.mean(0), 1]
-    ends = {first["fragment"], second["fragment"]}
+    settings = SimulationSettings("normal", (20, 20), 10, seed=SEED, material="fresco", slabs=True)
+    crowd = bench.simulated("crowd", bench.unseen_paintings, settings)
+    pair = bench.data / "meshes/fresco-pair"
+    scans = Path(shutil.copytree(crowd / "scans", bench.fresh("scans")))
+    first_file, second_file = (Path(shutil.copy(path, scans)) for path in sorted(pair.glob("*.ply")))
+    bench.restore(scans, bench.fresh("archive"))
+
+    solids = {row["file"]: row for row in bench.table("solids.csv")}
+    first = solids[first_file.name]
+    second = solids[second_file.name]
+    found_pose = np.linalg.inv(_transform(first)) @ _transform(second)
+    true_pose = np.array(json.loads((pair / "solution.json").read_text())["GT"])
+    centre = [*trimesh.load(second_file).vertices.mean(0), 1]
+    fragments = {first["fragment"], second["fragment"]}
+    joins = [join for join in bench.table("joins.csv") if {join["a"], join["b"]} == fragments]
     report(
         "fresco-pair",
         joined=first["assembly"] == second["assembly"],
-        in_assembly=sum(row["assembly"] == first["assembly"] for row in rows.values()),
-        probability=max(
-            (float(j["probability"]) for j in bench.table("joins.csv") if {j["a"], j["b"]} == ends), default=0
-        ),
-        degrees=np.degrees(np.arccos(min((np.trace(found[:3, :3] @ true[:3, :3].T) - 1) / 2, 1))),
-        mm=np.linalg.norm((found - true) @ centre),
+        in_assembly=sum(row["assembly"] == first["assembly"] for row in solids.values()),
+        probability=max((float(join["probability"]) for join in joins), default=0),
+        degrees=_degrees_between(found_pose, true_pose),
+        mm=np.linalg.norm((found_pose - true_pose) @ centre),
     )
 
 
@@ -82,19 +95,17 @@ def properties(bench: Bench) -> None:
     """On one core, for the joins and candidates of the archive that `real_pair` leaves."""
     from archive_restore.archive.archive import Archive
     from archive_restore.materials.fresco.funkhouser_features import match_properties
-    from archive_restore.materials.registry import material_named
-    from archive_restore.pipeline.apply_verdicts import last_amender
-    from archive_restore.pipeline.suggestions import loose_unit
+    from archive_restore.pipeline.loaded_archive import load_as_last_run
+    from archive_restore.pipeline.suggestions import loose_partition
     from archive_restore.results.inventory import Inventory
 
-    amender = last_amender(Inventory(Archive(bench.work / "archive")))
-    unit, candidates = loose_unit(amender, everyone := np.arange(len(amender.inventory.ids)), everyone)
-    assembler = material_named(unit.batch.material).matcher.new_assembler(
-        unit.batch, unit.layout, unit.scorer, unit.context.settings
-    )
-    assembler.consider(candidates)
+    loaded = load_as_last_run(Inventory(Archive(bench.work / "archive")))
+    everyone = np.arange(len(loaded.inventory.ids))
+    loose = loose_partition(loaded, everyone, queries=everyone)
+    matcher = loose.partition.new_assembler().matcher
+    seams = matcher.verify(matcher.propose(loose.candidates))
     began = time.perf_counter()
-    count = len(match_properties(assembler.profiles, assembler.seams.seeds))
+    count = len(match_properties(matcher.profiles, seams.hypotheses))
     report("properties", candidates=count, milliseconds_each=1000 * (time.perf_counter() - began) / count)
 
 

@@ -1,1 +1,1 @@
-"""From judged seams to assemblies."""
+"""From scored seams to assemblies. Start reading at `assembler.py`, then `best_first.py`."""

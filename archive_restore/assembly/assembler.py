@@ -1,4 +1,4 @@
-"""Assembles one cluster, with the assembler of its material."""
+"""Assembles one batch of fragments, with the assembler of its material."""
 
 from __future__ import annotations
 
@@ -6,30 +6,47 @@ from typing import Protocol
 
 import numpy as np
 
-from archive_restore.assembly.found_joins import LEAST_REPORTED, FragmentBatch
+from archive_restore.assembly.found_joins import LEAST_REPORTED
+from archive_restore.matching.fragment_batch import FragmentBatch
 from archive_restore.matching.outlines import Layout
 from archive_restore.settings import AssemblySettings
 
 
 class Assembler(Protocol):
-    def consider(self, candidates: np.ndarray) -> None:
-        """Poses these candidates, and adds their seams to the open ones."""
+    """Changes the layout that it was given in place, and keeps the joins that it makes and the seams still open."""
+
+    def add_candidates(self, candidates: np.ndarray) -> None:
+        """Finds poses for these candidates, and adds their seams to the open ones."""
+
+    def consider(self, candidates: np.ndarray) -> None: ...  # TEMP-ALIAS
 
     def join(self, sure_only: bool) -> None:
-        """Joins until no seam is likely enough."""
+        """Joins until no seam is likely enough. With `sure_only`, that means the highest of the thresholds."""
 
     def snap(self, a: int, b: int, rotation: complex, translation: complex) -> np.ndarray:
-        """The seed, if any, nearest to a pose of `b` in `a`'s frame; or their best, if the pose is NaN.
+        """The pose hypothesis, if any, nearest to a pose of `b` in `a`'s frame; or their best, if the pose is NaN.
 
         Where no seam lies near the pose, it is that pose itself with a score of 0.
         """
 
-    def lock(self, seeds: np.ndarray) -> None:
-        """Makes one join whatever its probability, unless something is in its way."""
+    def lock(self, hypotheses: np.ndarray, /) -> None:
+        """Joins by the one hypothesis that `snap` gave, whatever its probability, unless something is in its way."""
 
-    def joins(self, least: float = LEAST_REPORTED) -> np.ndarray: ...
+    def joins(self, least: float = LEAST_REPORTED) -> np.ndarray:
+        """Of `FOUND`: the joins made, then the open seams that are worth reporting. See `worth_reporting`."""
 
-    def finish(self) -> None: ...
+    def finish(self) -> None:
+        """Brings the layout up to date, if the assembler does not keep it so."""
+
+
+def _lock_confirmed_joins(assembler: Assembler, constraints: np.ndarray, layout: Layout) -> None:
+    confirmed = constraints[constraints["right"]]
+    for a, b, rotation, translation in confirmed[["a", "b", "rotation", "translation"]].tolist():
+        if layout.assembly_of[a] == layout.assembly_of[b]:
+            continue
+        hypotheses = assembler.snap(a, b, rotation, translation)
+        if len(hypotheses):
+            assembler.lock(hypotheses)
 
 
 def assemble(
@@ -42,15 +59,14 @@ def assemble(
 ) -> np.ndarray:
     """Changes `layout` in place and returns the joins, of `FOUND`. With no candidates, it only makes the locked ones.
 
-    The leading candidates go first: their sure joins settle most of the others before those cost anything.
+    The leading candidates go first: their sure joins decide most of the others before those cost anything.
     """
-    for a, b, _, rotation, translation in batch.constraints[batch.constraints["right"]].tolist():
-        if layout.assembly_of[a] != layout.assembly_of[b] and len(seeds := assembler.snap(a, b, rotation, translation)):
-            assembler.lock(seeds)
+    _lock_confirmed_joins(assembler, batch.constraints, layout)
     if len(candidates):
-        assembler.consider(candidates[candidates["rank"] < settings.leading_candidates])
+        is_leading = candidates["rank"] < settings.leading_candidates
+        assembler.add_candidates(candidates[is_leading])
         assembler.join(sure_only=True)
-        assembler.consider(candidates[candidates["rank"] >= settings.leading_candidates])
+        assembler.add_candidates(candidates[~is_leading])
         assembler.join(sure_only)
     assembler.finish()
     return assembler.joins()

@@ -6,36 +6,47 @@ import numpy as np
 
 from archive_restore.geometry.curves import unit
 from archive_restore.geometry.ribbon import POINTS_PER_NODE
-from archive_restore.matching.feature_schema import COLUMN
-from archive_restore.matching.groups import Seams
 from archive_restore.matching.outlines import Layout, Outlines
+from archive_restore.matching.seams import Seams
 
-STRAIGHT_BEND = 0.035
+STRAIGHT_BEND = 0.035  # a seam whose `bend` is under this is straight
 LEAST_REFLECTION = 0.2  # below this the picture plainly goes on across the seam
+CHORD_NODES = 6  # an outline's heading is taken over this many
+ASKEW_RADIANS = np.radians(3)  # a chord that is further off than this does not run along an axis
 SHEET_SQUARENESS = 0.88  # the share of a whole sheet's free outline that runs along its axes
-ASKEW = np.radians(3)
-CHORD_NODES = 6
 BORDER_PROBABILITY = 0.5  # the most that two whole sheets are given
+SIDES = 4
 
 
 def may_be_borders(seams: Seams) -> np.ndarray:
-    """These seams wait until the torn ones are made, when it shows whether they are borders."""
-    return (seams.features[:, COLUMN["bend"]] < STRAIGHT_BEND) & (
-        seams.features[:, COLUMN["reflection"]] > LEAST_REFLECTION
-    )
+    """These seams wait until the others are joined, when it shows whether they are borders."""
+    return (seams.features["bend"] < STRAIGHT_BEND) & (seams.features["reflection"] > LEAST_REFLECTION)
+
+
+def _free_chords(outlines: Outlines, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    """The assembly of each chord between two free nodes, and its direction in that assembly's frame."""
+    fragment_of_node = np.repeat(np.arange(len(layout.assembly_of)), np.diff(outlines.starts))
+    both_free = layout.free[:-CHORD_NODES] & layout.free[CHORD_NODES:]
+    on_one_outline = fragment_of_node[:-CHORD_NODES] == fragment_of_node[CHORD_NODES:]
+    nodes = np.flatnonzero(both_free & on_one_outline)
+    fragments = fragment_of_node[nodes]
+    chords = outlines.points[POINTS_PER_NODE * (nodes + CHORD_NODES)] - outlines.points[POINTS_PER_NODE * nodes]
+    return layout.assembly_of[fragments], unit(layout.rotations[fragments] * chords)
+
+
+def in_whole_sheet(outlines: Outlines, layout: Layout) -> np.ndarray:
+    """Whether each fragment is one of several in an assembly whose free outline runs straight along two axes."""
+    count = len(layout.assembly_of)
+    assemblies, directions = _free_chords(outlines, layout)
+    headings = directions**SIDES  # which is the same for all the sides of a rectangle
+    axes = np.zeros(count, complex)
+    np.add.at(axes, assemblies, headings)
+    along_axes = np.abs(np.angle(headings * axes[assemblies].conj())) < SIDES * ASKEW_RADIANS
+    chords_along_axes = np.bincount(assemblies, along_axes, count)
+    is_square = chords_along_axes > SHEET_SQUARENESS * np.bincount(assemblies, minlength=count)
+    return is_square[layout.assembly_of] & (layout.assembly_sizes() > 1)
 
 
 def between_whole_sheets(outlines: Outlines, layout: Layout, seams: Seams) -> np.ndarray:
-    """Whether each seam is between two assemblies whose free outlines run straight along two axes."""
-    count, assembly_of = len(layout.assembly_of), layout.assembly_of
-    fragments = np.repeat(np.arange(count), np.diff(outlines.starts))[:-CHORD_NODES]
-    nodes = np.flatnonzero(layout.free[:-CHORD_NODES] & layout.free[CHORD_NODES:])
-    nodes = nodes[nodes + CHORD_NODES < outlines.starts[fragments[nodes] + 1]]
-    chords = outlines.points[POINTS_PER_NODE * (nodes + CHORD_NODES)] - outlines.points[POINTS_PER_NODE * nodes]
-    assemblies, headings = assembly_of[fragments[nodes]], unit(layout.rotations[fragments[nodes]] * chords) ** 4
-    axes = np.zeros(count, complex)
-    np.add.at(axes, assemblies, headings)
-    along_axes = np.abs(np.angle(headings * axes[assemblies].conj())) < 4 * ASKEW
-    square = np.bincount(assemblies, along_axes, count) > SHEET_SQUARENESS * np.bincount(assemblies, minlength=count)
-    whole = square & (np.bincount(assembly_of, minlength=count) > 1)
-    return whole[assembly_of[seams.seeds["a"]]] & whole[assembly_of[seams.seeds["b"]]]
+    whole = in_whole_sheet(outlines, layout)
+    return whole[seams.hypotheses["a"]] & whole[seams.hypotheses["b"]]

@@ -7,113 +7,101 @@ from numba import njit
 from scipy.sparse import coo_array, eye_array
 from scipy.sparse.linalg import spsolve
 
-from archive_restore.geometry.poses import IDENTITY
-from archive_restore.matching.contacts import find_contacts, near_pairs, pull
+from archive_restore.assembly.closed_seams import inner_contacts, neighbours
+from archive_restore.matching.fitting import LEVER_PX, lever, robust_weights
 from archive_restore.matching.outlines import Layout, Outlines
+from archive_restore.matching.seams import SHORTEST_SEAM_NODES
 
-UNKNOWNS = 4  # for each fragment: x, y, turn and wear
-LEVER_PX = 30.0  # a turn is measured by how far it moves a point at this distance
-CLOSED_PX = 4.0  # a node with another fragment this near is no longer free
-SHORTEST_FREE_RUN = 3
-SHORTEST_SEAM_NODES = 3
-UNWORN_PULL = (0.2, 0.003)  # how firmly wear is drawn to nothing: for torn pieces, and for eroded ones
+ROBUST_SCALES_PX = (2.5, 1.5, 1.0)  # one Gauss-Newton step at each: see `robust_weights`
 DAMPING = 0.05  # keeps a fragment that touches by a mere corner from swinging about it
 
-
-@njit(cache=True)
-def _neighbours(outlines: Outlines, layout: Layout, members: np.ndarray) -> np.ndarray:
-    """Every near pair, both ways round, within each assembly. `members` are sorted by assembly."""
-    found, first = [0][:0], 0
-    for end in range(1, len(members) + 1):
-        if end == len(members) or layout.assembly_of[members[end]] != layout.assembly_of[members[first]]:
-            for fragment in near_pairs(outlines, layout, members[first:end], members[first:end], IDENTITY).ravel():
-                found.append(fragment)
-            first = end
-    return np.array(found).reshape(-1, 2)
+# What a step changes of each fragment. The rotation is about its centre, and measured at `LEVER_PX` from there.
+STEP_FIELDS = ("x_px", "y_px", "rotation_px", "wear_px")
+STEP = np.dtype([(name, "f8") for name in STEP_FIELDS])
+UNKNOWNS = len(STEP_FIELDS)
+PAIR_UNKNOWNS = 2 * UNKNOWNS  # those of a, then those of b
+WEAR_OF_A = STEP_FIELDS.index("wear_px")
+WEAR_OF_B = UNKNOWNS + WEAR_OF_A
 
 
 @njit(cache=True, fastmath=True)
-def _normal_equations(
-    contacts: np.ndarray, pairs: np.ndarray, centres: np.ndarray, wear_px: np.ndarray, scale_px: float, unworn: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each pair, its share of the Gauss-Newton system over the unknowns of a, then those of b."""
-    blocks, sides = np.zeros((len(pairs), 8, 8)), np.zeros((len(pairs), 8))
+def _add_contacts(
+    blocks: np.ndarray, sides: np.ndarray, contacts: np.ndarray, centres: np.ndarray, scale_px: float
+) -> None:
+    """Each contact of a seam asks to close its depth across the seam and its slip along it."""
     for contact in contacts:
-        if contact.seam:
-            a, b = pairs[contact.pair, 0], pairs[contact.pair, 1]
-            across, lengthwise = pull(contact, scale_px)
-            for n, weight, wanted, worn in (
-                (contact.normal, across, -contact.depth, 1.0),
-                (-1j * contact.normal, lengthwise, contact.slip, 0.0),
-            ):
-                lever_a = ((contact.place - centres[a]).conjugate() * n).imag / LEVER_PX
-                lever_b = ((contact.place - centres[b]).conjugate() * n).imag / LEVER_PX
-                row = (-n.real, -n.imag, -lever_a, worn, n.real, n.imag, lever_b, worn)
-                for i in range(8):
-                    sides[contact.pair, i] += weight * wanted * row[i]
-                    for j in range(8):
-                        blocks[contact.pair, i, j] += weight * row[i] * row[j]
-    for pair in range(len(pairs)):  # neighbours are worn alike, and by little unless the seams insist
-        for i, j, own, other in ((3, 7, pairs[pair, 0], pairs[pair, 1]), (7, 3, pairs[pair, 1], pairs[pair, 0])):
-            blocks[pair, i, i] += 1 + unworn
-            blocks[pair, i, j] -= 1
-            sides[pair, i] += wear_px[other] - (1 + unworn) * wear_px[own]
-    return blocks, sides
+        if not contact.seam:
+            continue
+        across, lengthwise = robust_weights(contact, scale_px)
+        for direction, weight, wanted_px, wear_share in (
+            (contact.normal, across, -contact.depth, 1.0),
+            (-1j * contact.normal, lengthwise, contact.slip, 0.0),
+        ):
+            lever_a = lever(contact.place - centres[contact.a], direction)
+            lever_b = lever(contact.place - centres[contact.b], direction)
+            of_a = (-direction.real, -direction.imag, -lever_a, wear_share)
+            of_b = (direction.real, direction.imag, lever_b, wear_share)
+            equation = of_a + of_b
+            for i in range(PAIR_UNKNOWNS):
+                sides[contact.pair, i] += weight * wanted_px * equation[i]
+                for j in range(PAIR_UNKNOWNS):
+                    blocks[contact.pair, i, j] += weight * equation[i] * equation[j]
 
 
-def _touching(outlines: Outlines, layout: Layout, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    pairs = _neighbours(outlines, layout, members[np.argsort(layout.assembly_of[members], kind="stable")])
-    return pairs, find_contacts(outlines, layout, pairs, IDENTITY, 0.0, False)
+@njit(cache=True, fastmath=True)
+def _add_wear_prior(
+    blocks: np.ndarray, sides: np.ndarray, pairs: np.ndarray, wear_px: np.ndarray, pull_to_zero: float
+) -> None:
+    """Neighbours are worn alike, and by little unless the seams insist."""
+    for pair in range(len(pairs)):
+        a = pairs[pair, 0]
+        b = pairs[pair, 1]
+        for own, other, own_wear, other_wear in ((a, b, WEAR_OF_A, WEAR_OF_B), (b, a, WEAR_OF_B, WEAR_OF_A)):
+            blocks[pair, own_wear, own_wear] += 1 + pull_to_zero
+            blocks[pair, own_wear, other_wear] -= 1
+            sides[pair, own_wear] += wear_px[other] - (1 + pull_to_zero) * wear_px[own]
 
 
-def refine_poses(outlines: Outlines, layout: Layout, members: np.ndarray) -> None:
-    """Moves `members`, which are whole assemblies, until their seams close as well as they all can."""
-    pairs, contacts = _touching(outlines, layout, members)
-    pairs = pairs[np.bincount(contacts["pair"][contacts["seam"]], minlength=len(pairs)) >= SHORTEST_SEAM_NODES]
-    size, unworn = UNKNOWNS * len(members), UNWORN_PULL[outlines.gap_spread_px > 0]
-    unknowns = (UNKNOWNS * np.searchsorted(members, pairs)[..., None] + np.arange(UNKNOWNS)).reshape(-1, 2 * UNKNOWNS)
-    rows, columns = np.repeat(unknowns, 2 * UNKNOWNS, axis=1).ravel(), np.tile(unknowns, 2 * UNKNOWNS).ravel()
-    for scale_px in (2.5, 1.5, 1.0):
+def _pairs_with_seams(outlines: Outlines, layout: Layout, members: np.ndarray) -> np.ndarray:
+    pairs = neighbours(outlines, layout, members)
+    contacts = inner_contacts(outlines, layout, pairs)
+    lengths = np.bincount(contacts["pair"][contacts["seam"]], minlength=len(pairs))
+    return pairs[lengths >= SHORTEST_SEAM_NODES]
+
+
+def _unknowns_of(pairs: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """(pairs, PAIR_UNKNOWNS): where each pair's unknowns come among those of all the members."""
+    first = UNKNOWNS * np.searchsorted(members, pairs)
+    return (first[..., None] + np.arange(UNKNOWNS)).reshape(-1, PAIR_UNKNOWNS)
+
+
+def _solve(blocks: np.ndarray, sides: np.ndarray, unknowns: np.ndarray, fragment_count: int) -> np.ndarray:
+    """Of `STEP`: adds up the pairs' shares of the normal equations, and solves them."""
+    size = UNKNOWNS * fragment_count
+    rows = np.repeat(unknowns, PAIR_UNKNOWNS, axis=1).ravel()
+    columns = np.tile(unknowns, PAIR_UNKNOWNS).ravel()
+    system = coo_array((blocks.ravel(), (rows, columns)), (size, size)).tocsc() + DAMPING * eye_array(size)
+    right_hand_side = np.bincount(unknowns.ravel(), sides.ravel(), size)
+    return spsolve(system, right_hand_side).view(STEP)
+
+
+def _take_steps(layout: Layout, members: np.ndarray, centres: np.ndarray, steps: np.ndarray) -> None:
+    rotations = np.exp(1j * steps["rotation_px"] / LEVER_PX)
+    rotated = rotations * (layout.translations[members] - centres) + centres
+    layout.rotations[members] *= rotations
+    layout.translations[members] = rotated + steps["x_px"] + 1j * steps["y_px"]
+    layout.wear_px[members] += steps["wear_px"]
+
+
+def refine_poses(outlines: Outlines, layout: Layout, members: np.ndarray, wear_pull_to_zero: float) -> None:
+    """Moves `members`, which are whole assemblies in rising order, until their seams close as well as they all can."""
+    pairs = _pairs_with_seams(outlines, layout, members)
+    unknowns = _unknowns_of(pairs, members)
+    for scale_px in ROBUST_SCALES_PX:
         centres = layout.rotations * outlines.centres + layout.translations
-        contacts = find_contacts(outlines, layout, pairs, IDENTITY, 0.0, False)
-        blocks, sides = _normal_equations(contacts, pairs, centres, layout.wear_px, scale_px, unworn)
-        system = coo_array((blocks.ravel(), (rows, columns)), (size, size)).tocsc() + DAMPING * eye_array(size)
-        x, y, rotation, wear = (
-            spsolve(system, np.bincount(unknowns.ravel(), sides.ravel(), size)).reshape(-1, UNKNOWNS).T
-        )
-        rotation = np.exp(1j * rotation / LEVER_PX)
-        layout.rotations[members] *= rotation
-        layout.translations[members] = (
-            rotation * (layout.translations - centres)[members] + centres[members] + x + 1j * y
-        )
-        layout.wear_px[members] += wear
-
-
-@njit(cache=True)
-def _close(outlines: Outlines, layout: Layout, members: np.ndarray, pairs: np.ndarray, contacts: np.ndarray) -> None:
-    for f in members:
-        layout.seam_quality[f] = 0
-        layout.free[outlines.starts[f] : outlines.starts[f + 1]] = True
-    for contact in contacts:
-        if contact.seam or contact.depth > -CLOSED_PX / 4:
-            layout.free[contact.node] &= contact.depth < -CLOSED_PX
-        if contact.seam:
-            quality = layout.seam_quality[pairs[contact.pair, 1]]
-            quality[0] += 1
-            quality[1] += contact.similarity
-            quality[2] += min(abs(contact.depth), 2.0)
-    for f in members:  # the odd node left at a corner or a bite is nothing to search from
-        free, run = layout.free[outlines.starts[f] : outlines.starts[f + 1]], 0
-        for k in range(len(free) + SHORTEST_FREE_RUN):
-            if free[k % len(free)]:
-                run += 1
-                continue
-            if run < SHORTEST_FREE_RUN and k >= SHORTEST_FREE_RUN:
-                for back in range(1, run + 1):
-                    free[(k - back) % len(free)] = False
-            run = 0
-
-
-def close_seams(outlines: Outlines, layout: Layout, members: np.ndarray) -> None:
-    """Works out which nodes of `members`, which are whole assemblies, are still free."""
-    _close(outlines, layout, members, *_touching(outlines, layout, members))
+        blocks = np.zeros((len(pairs), PAIR_UNKNOWNS, PAIR_UNKNOWNS))
+        sides = np.zeros((len(pairs), PAIR_UNKNOWNS))
+        _add_contacts(blocks, sides, inner_contacts(outlines, layout, pairs), centres, scale_px)
+        _add_wear_prior(blocks, sides, pairs, layout.wear_px, wear_pull_to_zero)
+        steps = _solve(blocks, sides, unknowns, len(members))
+        _take_steps(layout, members, centres[members], steps)

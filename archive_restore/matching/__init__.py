@@ -1,1 +1,1 @@
-"""From candidate pairs to posed seams, each with a probability."""
+"""From candidate pairs to posed seams, each with a probability. Start reading at `seam_matcher.py`."""

@@ -1,162 +1,159 @@
-"""Poses from the matching matrix: its peaks are hypotheses, and robust point-to-line ICP grows each along the seam."""
+"""Pose fitting: robust point-to-line ICP grows a rough pose along the seam."""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
 from archive_restore.geometry.poses import Pose, compose
-from archive_restore.geometry.ribbon import POINTS_PER_NODE
-from archive_restore.matching.contacts import along, find_contacts, pull
-from archive_restore.matching.outlines import Layout, Outlines, assembly_pose, pair_pose
+from archive_restore.matching.contacts import find_contacts
+from archive_restore.matching.outlines import Layout, Outlines
 
-HALF_DIAGONAL = 3  # a peak is this many nodes of agreement on either side
-LEAST_PEAK = 0.25
-LEAST_SCORE = 0.6
-SEED = np.dtype(
-    [
-        ("a", "i8"),
-        ("b", "i8"),
-        ("rotation", "c16"),
-        ("translation", "c16"),
-        ("place", "c16"),
-        ("score", "f8"),
-        ("votes", "f8"),
-    ],
-    align=True,
-)  # a posed pair: b's frame into a's, and the middle of their seam in b's frame
+# A seam's score.
+NEUTRAL_SIMILARITY = 0.2  # a node that is less like its partner than this counts against the seam
+HALVING_MISFIT_PX = 2.0  # a node that misses by this much counts half
+HARMLESS_OVERLAP_PX = 2.0
+OVERLAP_COST_PER_PX = 0.2  # for a node outside the seam that lies deeper than that
+MOST_COUNTED_OVERLAP_PX = 6.0
+LEAST_SCORE = 0.6  # a fit that scores less is no seam
+
+# How hard a contact pulls.
+OVERLAP_LENIENCE = 1.3  # edges lose more than they gain, so a gap is taken for an outlier sooner than an overlap
+LEAST_PULL = 0.05  # so that shape alone can close a seam
+LEAST_LENGTHWISE_SHARE = 0.002  # of the pull across the seam
+LENGTHWISE_SHARE = 0.06  # more, for sharp and similar descriptors
+
+# The iteration.
+ROBUST_SCALES_PX = (2.5, 1.3)  # the misfit at which a contact starts to count as an outlier: first wide, then narrow
+STEPS_PER_SCALE = 4
+CONVERGED_PX = 0.4
+LEVER_PX = 30.0  # a rotation is measured by how far it moves a point at this distance
+DAMPING = 1e-3  # keeps the equations solvable where a seam leaves the pose free
+UNKNOWNS = 4
+X, Y, ROTATION, GAP, RIGHT_HAND_SIDE = range(UNKNOWNS + 1)  # the columns of the normal equations
+
+
+class GrownSeam(NamedTuple):
+    pose: Pose
+    gap_px: float  # beyond the wear of the two sides
+    contacts: np.ndarray
+    score: float
+
+
+class _Step(NamedTuple):
+    pose: Pose
+    widening_px: float  # what it adds to the gap
+    moved_px: float  # roughly
 
 
 @njit(cache=True, inline="always")
-def worth(contact: np.record) -> float:
+def contact_score(contact: np.record) -> float:
     """What one contact adds to a seam's score."""
     if contact.seam:
-        return (contact.similarity - 0.2) / (1 + (contact.depth / 2) ** 2)
-    return -0.2 * min(contact.depth - 2, 6.0) if contact.depth > 2 else 0.0
+        return (contact.similarity - NEUTRAL_SIMILARITY) / (1 + (contact.depth / HALVING_MISFIT_PX) ** 2)
+    if contact.depth > HARMLESS_OVERLAP_PX:
+        return -OVERLAP_COST_PER_PX * min(contact.depth - HARMLESS_OVERLAP_PX, MOST_COUNTED_OVERLAP_PX)
+    return 0.0
+
+
+@njit(cache=True, inline="always")
+def robust_weights(contact: np.record, scale_px: float) -> tuple[float, float]:
+    """How hard a contact of a seam pulls across the seam, and along it. The weighting is Geman and McClure's."""
+    misfit = contact.depth / (scale_px if contact.depth < 0 else OVERLAP_LENIENCE * scale_px)
+    likeness = max(contact.similarity, 0.0)
+    across = (LEAST_PULL + likeness) / (1 + misfit * misfit) ** 2
+    lengthwise = across * (LEAST_LENGTHWISE_SHARE + LENGTHWISE_SHARE * contact.sharpness * likeness)
+    return across, lengthwise
+
+
+@njit(cache=True, inline="always")
+def lever(arm: complex, direction: complex) -> float:
+    """How far in `direction` the end of `arm` moves, for each unit of rotation about its start."""
+    return (arm.conjugate() * direction).imag / LEVER_PX
 
 
 @njit(cache=True, fastmath=True)
-def _step(contacts: np.ndarray, scale_px: float, gap_px: float, gap_spread_px: float) -> tuple[Pose, float, float]:
-    """One Gauss-Newton step that closes the seam, what it adds to the gap, and roughly how many pixels it moves."""
-    centre, total = 0j, 1e-9
+def _seam_centre(contacts: np.ndarray) -> complex:
+    total = 0j
+    count = 1e-9
     for contact in contacts:
         if contact.seam:
-            centre, total = centre + contact.place, total + 1
-    centre /= total
-    system = np.zeros((4, 5))  # for x, y, turn and gap, with the right-hand side
-    system[0, 0] = system[1, 1] = system[2, 2] = 1e-3
-    system[3, 3] = 1 / (gap_spread_px**2 + 1e-12)
-    system[3, 4] = -gap_px * system[3, 3]
+            total += contact.place
+            count += 1
+    return total / count
+
+
+@njit(cache=True, fastmath=True)
+def _normal_equations(
+    contacts: np.ndarray, centre: complex, scale_px: float, gap_px: float, gap_spread_px: float
+) -> np.ndarray:
+    """Each contact asks to close its depth across the seam and its slip along it. A prior draws the gap to nothing."""
+    system = np.zeros((UNKNOWNS, UNKNOWNS + 1))
+    system[X, X] = system[Y, Y] = system[ROTATION, ROTATION] = DAMPING
+    system[GAP, GAP] = 1 / (gap_spread_px**2 + 1e-12)
+    system[GAP, RIGHT_HAND_SIDE] = -gap_px * system[GAP, GAP]
     for contact in contacts:
-        if contact.seam:
-            across, lengthwise = pull(contact, scale_px)
-            for n, weight, widens, wanted in (
-                (contact.normal, across, 1.0, -contact.depth),
-                (-1j * contact.normal, lengthwise, 0.0, contact.slip),
-            ):
-                row = (n.real, n.imag, ((contact.place - centre).conjugate() * n).imag / 30, widens, wanted)
-                for i in range(4):
-                    for j in range(5):
-                        system[i, j] += weight * row[i] * row[j]
-    for i in range(4):
-        for other in range(4):
-            share = system[other, i] / system[i, i] * (other != i)
-            for j in range(5):
-                system[other, j] -= share * system[i, j]
-    x, y, t, gap = [system[i, 4] / system[i, i] for i in range(4)]
-    rotation = np.exp(1j * t / 30)
-    return (rotation, centre - rotation * centre + complex(x, y)), gap, abs(x) + abs(y) + 2 * abs(t)
+        if not contact.seam:
+            continue
+        across, lengthwise = robust_weights(contact, scale_px)
+        for direction, weight, gap_share, wanted_px in (
+            (contact.normal, across, 1.0, -contact.depth),
+            (-1j * contact.normal, lengthwise, 0.0, contact.slip),
+        ):
+            equation = (direction.real, direction.imag, lever(contact.place - centre, direction), gap_share, wanted_px)
+            for i in range(UNKNOWNS):
+                for j in range(UNKNOWNS + 1):
+                    system[i, j] += weight * equation[i] * equation[j]
+    return system
+
+
+@njit(cache=True, fastmath=True)
+def _eliminate(system: np.ndarray) -> None:
+    """Gauss-Jordan elimination down to the diagonal. The system is positive definite, so it needs no pivoting."""
+    for i in range(UNKNOWNS):
+        for other in range(UNKNOWNS):
+            if other != i:
+                share = system[other, i] / system[i, i]
+                for j in range(UNKNOWNS + 1):
+                    system[other, j] -= share * system[i, j]
+
+
+@njit(cache=True, fastmath=True)
+def _closing_step(contacts: np.ndarray, scale_px: float, gap_px: float, gap_spread_px: float) -> _Step:
+    """One Gauss-Newton step that closes the seam, turning about its centre."""
+    centre = _seam_centre(contacts)
+    system = _normal_equations(contacts, centre, scale_px, gap_px, gap_spread_px)
+    _eliminate(system)
+    x = system[X, RIGHT_HAND_SIDE] / system[X, X]
+    y = system[Y, RIGHT_HAND_SIDE] / system[Y, Y]
+    rotation_px = system[ROTATION, RIGHT_HAND_SIDE] / system[ROTATION, ROTATION]
+    widening_px = system[GAP, RIGHT_HAND_SIDE] / system[GAP, GAP]
+    rotation = np.exp(1j * rotation_px / LEVER_PX)
+    translation = centre - rotation * centre + complex(x, y)
+    return _Step((rotation, translation), widening_px, abs(x) + abs(y) + 2 * abs(rotation_px))
 
 
 @njit(cache=True)
-def grow_seam(
-    outlines: Outlines, layout: Layout, pairs: np.ndarray, pose: Pose
-) -> tuple[Pose, float, np.ndarray, float]:
-    """Refits `pose`, which takes the assembly of each b into that of its a. Also returns gap, contacts and score."""
-    contacts, gap_px = find_contacts(outlines, layout, pairs, pose, 0.0, True), 0.0
-    for scale_px in (2.5, 1.3):
-        for _ in range(4):
-            step, wider_px, moved_px = _step(contacts, scale_px, gap_px, outlines.gap_spread_px)
-            pose, gap_px = compose(step, pose), gap_px + wider_px
+def grow_seam(outlines: Outlines, layout: Layout, pairs: np.ndarray, pose: Pose, contacts: np.ndarray) -> GrownSeam:
+    """Refits `pose`, which takes the assembly of each b of `pairs` into that of its a, along their free outlines.
+
+    `contacts` are the free ones in that pose, with no gap.
+    """
+    gap_px = 0.0
+    for scale_px in ROBUST_SCALES_PX:
+        for _ in range(STEPS_PER_SCALE):
+            step = _closing_step(contacts, scale_px, gap_px, outlines.gap_spread_px)
+            pose = compose(step.pose, pose)
+            gap_px += step.widening_px
             contacts = find_contacts(outlines, layout, pairs, pose, gap_px, True)
-            if moved_px < 0.4:
+            if step.moved_px < CONVERGED_PX:
                 break
     score = 0.0
     for contact in contacts:
-        score += worth(contact)
-    return pose, gap_px, contacts, score
+        score += contact_score(contact)
+    return GrownSeam(pose, gap_px, contacts, score)
 
 
-@njit(cache=True, fastmath=True)
-def _peaks(matrix: np.ndarray, count: int) -> list[tuple[int, int]]:
-    """The best short anti-diagonals of a matching matrix, no two on the same stretch of diagonal."""
-    rows, columns = matrix.shape
-    tops, places, line = np.empty(rows, np.float32), np.empty(rows, np.int64), np.empty(columns, np.float32)
-    for i in range(rows):
-        line[:] = 0
-        for k in range(-HALF_DIAGONAL, HALF_DIAGONAL + 1):
-            source, rotation = matrix[(i + k) % rows], k % columns
-            into, more = line[rotation:], source[: columns - rotation]
-            for j in range(len(into)):
-                into[j] += more[j]
-            for j in range(rotation):
-                line[j] += source[columns - rotation + j]
-        top, place = line[0], 0
-        for j in range(columns):
-            if line[j] > top:
-                top, place = line[j], j
-        tops[i], places[i] = top / (2 * HALF_DIAGONAL + 1), place
-    peaks, least = [(0, 0)][:0], max(LEAST_PEAK, 0.6 * tops.max())
-    while len(peaks) < count and tops.max() > least:
-        i = int(tops.argmax())
-        peaks.append((i, places[i]))
-        for k in range(-min(14, rows // 2), min(14, rows // 2) + 1):
-            miss = (places[(i + k) % rows] + k - places[i]) % columns
-            if min(miss, columns - miss) <= 2:
-                tops[(i + k) % rows] = -1
-    return peaks
-
-
-@njit(cache=True)
-def _pose_at(outlines: Outlines, a: int, b: int, i: int, j: int) -> Pose:
-    """The pose that lays the stretch of b around its node `j` against the stretch of a around its node `i`."""
-    starts, reach = outlines.starts, HALF_DIAGONAL + 1
-    sum_a = sum_b = product = 0j
-    for k in range(-reach, reach + 1):
-        p = outlines.points[POINTS_PER_NODE * along(i, k, starts[a], starts[a + 1])]
-        q = outlines.points[POINTS_PER_NODE * along(j, -k, starts[b], starts[b + 1])]
-        sum_a, sum_b, product = sum_a + p, sum_b + q, product + p * q.conjugate()
-    rotation = product - sum_a * sum_b.conjugate() / (2 * reach + 1) + 1e-9
-    rotation /= abs(rotation)
-    return rotation, (sum_a - rotation * sum_b) / (2 * reach + 1)
-
-
-@njit(cache=True)
-def match_pairs(
-    outlines: Outlines, layout: Layout, candidates: np.ndarray, nodes: np.ndarray, hypotheses: int
-) -> np.ndarray:
-    """(candidates, hypotheses): ways that b's free outline fits against a's. Those that came to nothing score 0.
-
-    `nodes` may name, for a pair, the place along each outline to start from; with -1, the matching matrix decides.
-    """
-    seeds, starts = np.zeros((len(candidates), hypotheses), SEED), outlines.starts
-    for k in range(len(candidates)):
-        a, b = candidates[k, 0], candidates[k, 1]
-        rows = starts[a] + np.nonzero(layout.free[starts[a] : starts[a + 1]])[0]
-        columns = starts[b] + np.nonzero(layout.free[starts[b] : starts[b + 1]])[0]
-        if min(len(rows), len(columns)) <= HALF_DIAGONAL:
-            continue
-        peaks = [(starts[a] + nodes[k, 0], starts[b] + nodes[k, 1])]
-        if nodes[k, 0] < 0:
-            matrix = (outlines.descriptors[rows] * outlines.signs) @ outlines.descriptors[columns].T
-            peaks = [(rows[i], columns[j]) for i, j in _peaks(matrix, hypotheses)]
-        for number, (i, j) in enumerate(peaks):
-            rotation, translation = _pose_at(outlines, a, b, i, j)
-            apart = (layout.wear_px[a] + layout.wear_px[b]) * outlines.normals[POINTS_PER_NODE * i]
-            start = assembly_pose(layout, a, b, (rotation, translation - apart))
-            pose, _, _, score = grow_seam(outlines, layout, candidates[k : k + 1], start)
-            if score > LEAST_SCORE:
-                seed = seeds[k, number]
-                seed.a, seed.b, seed.score, seed.place = a, b, score, outlines.points[POINTS_PER_NODE * j]
-                seed.rotation, seed.translation = pair_pose(layout, a, b, pose)
-    return seeds
+from archive_restore.matching.seams import POSE_HYPOTHESIS as SEED  # TEMP-ALIAS  # noqa: E402, F401

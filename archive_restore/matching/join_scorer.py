@@ -1,54 +1,74 @@
-"""One probability for each seam: boosted trees on the cheap evidence, and the pair network where they are unsure."""
+"""One probability for each seam: boosted trees on its features, and the pair network where they are unsure."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from archive_restore.matching.feature_schema import Schema
 from archive_restore.models.trees import REASONS, Trees
 
-UNDECIDED = (0.05, 0.98)
+# The pair network costs far more than the trees, so it is asked only between these probabilities.
+SURELY_WRONG = 0.05
+SURELY_RIGHT = 0.98
 
 
-class Evidence(NamedTuple):
-    seeds: np.ndarray  # of `SEED`: each seam's pair of fragments, and its pose
-    features: np.ndarray
-    look: Callable[[np.ndarray], Any]  # rows -> what the pair network reads
+class ScorerInput(NamedTuple):
+    """All that a scorer may know of some seams."""
+
+    hypotheses: np.ndarray  # of `POSE_HYPOTHESIS`: each seam's pair of fragments, and its pose
+    features: np.ndarray  # (seams, features), in the order of the material's schema
+    network_input: Callable[[np.ndarray], Any]  # what the pair network reads of some rows
+
+    @property
+    def seeds(self) -> np.ndarray:  # TEMP-ALIAS
+        return self.hypotheses
+
+    @property
+    def look(self) -> Callable[[np.ndarray], Any]:  # TEMP-ALIAS
+        return self.network_input
+
+
+Evidence = ScorerInput  # TEMP-ALIAS
 
 
 class JoinScorer(Protocol):
-    def __call__(self, evidence: Evidence, rows: np.ndarray) -> np.ndarray:
+    def __call__(self, seams: ScorerInput, rows: np.ndarray, /) -> np.ndarray:
         """The probabilities of `rows`."""
 
-    def reasons(self, features: np.ndarray) -> np.ndarray: ...
+    def reasons(self, features: np.ndarray) -> np.ndarray:
+        """(rows, REASONS): the codes of the features that decided each row, or zeros."""
 
 
 def undecided(probabilities: np.ndarray) -> np.ndarray:
-    return (probabilities > UNDECIDED[0]) & (probabilities < UNDECIDED[1])
+    return (probabilities > SURELY_WRONG) & (probabilities < SURELY_RIGHT)
 
 
 @dataclass(frozen=True)
 class CascadeScorer:
-    features: Mapping[str, int]
-    trees: Callable[[np.ndarray], np.ndarray]
-    network: Callable[[Any], np.ndarray] | None = None
+    features: Schema
+    trees: Callable[[np.ndarray], np.ndarray]  # from features to probabilities
+    network: Callable[[Any], np.ndarray] | None = None  # from its input to logits
 
     @property
     def network_column(self) -> int:
         return list(self.features).index("network")
 
-    def __call__(self, evidence: Evidence, rows: np.ndarray) -> np.ndarray:
-        """The network's logit is kept among the features, so it runs once a seam."""
-        features = evidence.features
-        probabilities = self.trees(features[rows])
-        unsure = undecided(probabilities) & np.isnan(features[rows, self.network_column])
-        if self.network and unsure.any():
-            features[rows[unsure], self.network_column] = self.network(evidence.look(rows[unsure]))
-            probabilities[unsure] = self.trees(features[rows[unsure]])
+    def __call__(self, seams: ScorerInput, rows: np.ndarray) -> np.ndarray:
+        """The network's logit is written among the seam's features, so that it runs once a seam."""
+        probabilities = self.trees(seams.features[rows])
+        logits = seams.features[:, self.network_column]
+        needs_network = undecided(probabilities) & np.isnan(logits[rows])
+        if self.network and needs_network.any():
+            asked = rows[needs_network]
+            logits[asked] = self.network(seams.network_input(asked))
+            probabilities[needs_network] = self.trees(seams.features[asked])
         return probabilities
 
     def reasons(self, features: np.ndarray) -> np.ndarray:
-        return self.trees.reasons(features) if isinstance(self.trees, Trees) else np.zeros((len(features), REASONS))
+        if isinstance(self.trees, Trees):
+            return self.trees.reasons(features)
+        return np.zeros((len(features), REASONS))

@@ -1,37 +1,62 @@
-"""Two-sided pieces. The other sides of an assembly's fragments form an assembly too: its mirror image."""
+"""Two-sided pieces. The reverse sides of an assembly's fragments form an assembly too: its mirror image."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from archive_restore.geometry.poses import Pose, compose, invert
+from archive_restore.geometry.poses import IDENTITY, Pose, compose, invert
 from archive_restore.matching.outlines import Layout, Outlines
 
 
-def anchors(outlines: Outlines, layout: Layout) -> np.ndarray:
-    """For each fragment: itself if it has another side, else one of its assembly that has, else -1."""
-    paired, chosen = np.flatnonzero(outlines.reverse_sides >= 0), np.full(len(layout.assembly_of), -1)
-    chosen[layout.assembly_of[paired]] = paired
-    return np.where(outlines.reverse_sides >= 0, np.arange(len(chosen)), chosen[layout.assembly_of])
+def two_sided_anchors(outlines: Outlines, layout: Layout) -> np.ndarray:
+    """For each fragment: itself if it has a reverse side, else one of its assembly that has, else -1."""
+    is_two_sided = outlines.reverse_sides >= 0
+    fragments = np.arange(len(is_two_sided))
+    anchor_of_assembly = np.full(len(fragments), -1)
+    anchor_of_assembly[layout.assembly_of[is_two_sided]] = fragments[is_two_sided]
+    return np.where(is_two_sided, fragments, anchor_of_assembly[layout.assembly_of])
 
 
-def _reflection(outlines: Outlines, layout: Layout, f: int) -> Pose:
-    """The pose that takes the complex conjugate of `f`'s assembly onto the assembly of its other side."""
-    reverse_side, (rotation, translation) = outlines.reverse_sides[f], outlines.mirrors[f]
-    unframe = invert((layout.rotations[f].conjugate(), layout.translations[f].conjugate()))
-    return compose(
-        (layout.rotations[reverse_side], layout.translations[reverse_side]), compose((rotation, translation), unframe)
-    )
+def joins_own_back(outlines: Outlines, layout: Layout, a: int, b: int) -> bool:
+    """Whether the assembly of `b` is the back of the assembly of `a`, which it cannot also lie beside."""
+    return layout.assembly_of[outlines.reverse_sides[a]] == layout.assembly_of[b]
+
+
+def _conjugate(pose: Pose) -> Pose:
+    rotation, translation = pose
+    return rotation.conjugate(), translation.conjugate()
+
+
+def _reflection(outlines: Outlines, layout: Layout, fragment: int) -> Pose:
+    """The pose that takes the complex conjugate of a fragment's assembly onto the assembly of its reverse side."""
+    back = outlines.reverse_sides[fragment]
+    front_pose = (layout.rotations[fragment], layout.translations[fragment])
+    back_pose = (layout.rotations[back], layout.translations[back])
+    rotation, translation = outlines.mirrors[fragment]
+    return compose(back_pose, compose((rotation, translation), invert(_conjugate(front_pose))))
 
 
 def mirrored_pose(outlines: Outlines, layout: Layout, a: int, b: int, pose: Pose) -> Pose:
-    """Given the pose that takes `b`'s assembly into `a`'s, the one that does so for their other sides."""
-    conjugate = pose[0].conjugate(), pose[1].conjugate()
-    rotation, translation = compose(
-        _reflection(outlines, layout, a), compose(conjugate, invert(_reflection(outlines, layout, b)))
-    )
-    reverse_side = outlines.reverse_sides[
-        b
-    ]  # two sides are never quite one size: keep the turn, and the place of b's centre
-    centre = layout.rotations[reverse_side] * outlines.centres[reverse_side] + layout.translations[reverse_side]
-    return rotation / abs(rotation), translation + (rotation - rotation / abs(rotation)) * centre
+    """Given the pose that takes `b`'s assembly into `a`'s, the one that does so for their reverse sides."""
+    from_back_of_b = invert(_reflection(outlines, layout, b))
+    to_back_of_a = _reflection(outlines, layout, a)
+    scaled_rotation, translation = compose(to_back_of_a, compose(_conjugate(pose), from_back_of_b))
+
+    # Two sides are never quite one size. Drop the scale, and keep the place of b's centre.
+    rotation = scaled_rotation / abs(scaled_rotation)
+    back = outlines.reverse_sides[b]
+    centre = layout.rotations[back] * outlines.centres[back] + layout.translations[back]
+    return rotation, translation + (scaled_rotation - rotation) * centre
+
+
+def gather_backs(outlines: Outlines, layout: Layout) -> None:
+    """Brings together the reverse sides of each assembly, which can be apart after an ingest or a removal."""
+    assembly_of = layout.assembly_of
+    anchor_of_assembly: dict[int, int] = {}
+    for fragment in np.flatnonzero(outlines.reverse_sides >= 0).tolist():
+        anchor = anchor_of_assembly.setdefault(assembly_of[fragment], fragment)
+        back = outlines.reverse_sides[fragment]
+        anchor_back = outlines.reverse_sides[anchor]
+        all_apart = len({assembly_of[fragment], assembly_of[back], assembly_of[anchor_back]}) == 3
+        if all_apart:
+            layout.move(layout.members(back), anchor_back, mirrored_pose(outlines, layout, anchor, fragment, IDENTITY))

@@ -1,4 +1,4 @@
-"""The cheap evidence for a seam between two assemblies: what the join classifier reads."""
+"""Measures `SEAM_FEATURES`. Each function here writes a few of them, by name, into the record of one seam."""
 
 from __future__ import annotations
 
@@ -6,155 +6,234 @@ import numpy as np
 from numba import njit
 
 from archive_restore.geometry.ribbon import POINT_STEP_PX, POINTS_PER_NODE
-from archive_restore.matching.contacts import along, similarity
-from archive_restore.matching.fitting import worth
-from archive_restore.matching.outlines import Layout, Outlines
+from archive_restore.matching.colour_features import CHORD_POINTS, measure_colours
+from archive_restore.matching.contacts import similarity
+from archive_restore.matching.feature_schema import SEAM_FEATURES
+from archive_restore.matching.feature_table import record_type
+from archive_restore.matching.fitting import contact_score
+from archive_restore.matching.group_fitting import GroupFit, measure_overlap
+from archive_restore.matching.outlines import Layout, Outlines, along
+from archive_restore.matching.seams import SHORTEST_SEAM_NODES
 
-BEVEL_PX = 4.0  # paper tears on a slant, so true neighbours overlap by up to this much
+SEAM_RECORD = record_type(SEAM_FEATURES)
+
+# These numbers define the features, so trained trees hold only for the values that they were trained with.
+STRONG_SIMILARITY = 0.65
+WEAK_SIMILARITY = 0.25
+TIGHT_PX = 0.4
+CLOSE_PX = 1.2
+GAP_PX = 2.5
+MOST_MISFIT_PX = 2.0  # so that one bite out of an edge does not swamp the mean
+MOST_MISFIT_CHANGE_PX = 1.5
+STRAIGHT_BULGE = 0.15  # of both sides together
+SLID_NODES = 4
+# Added to denominators, so that a seam with nothing to go by gives 0.
+LEAST_WIGGLE = 1e-3
+LEAST_SHARPNESS = 0.1
 
 
 @njit(cache=True)
-def overlap(contacts: np.ndarray, reverse: np.ndarray) -> tuple[float, float, float]:
-    """Summed depths of overlap, shallow and beyond a bevel, and the greatest depth; from both sides' contacts."""
-    shallow = deep = deepest = 0.0
-    for side in (contacts, reverse):
-        for contact in side:
-            shallow += min(max(contact.depth - 1, 0.0), BEVEL_PX)
-            deep += max(contact.depth - BEVEL_PX, 0.0)
-            deepest = max(deepest, contact.depth)
-    return shallow, deep, deepest
+def _length(contacts: np.ndarray) -> float:
+    """The seam's number of nodes, and a trace more, so that it can be divided by."""
+    length = 1e-9
+    for contact in contacts:
+        if contact.seam:
+            length += 1
+    return length
 
 
-@njit(cache=True, fastmath=True)
-def _shape_and_colour(outlines: Outlines, pairs: np.ndarray, contacts: np.ndarray) -> tuple[float, ...]:
-    """How alike the two sides of a seam are, and how little that says where the edge is plain and straight."""
-    starts, points, colours = outlines.starts, outlines.points, outlines.colours
-    count, normal = 1e-9, 0j
-    wiggle = straight = shape = slid = itself = edge = inner = agreement = contrast = red = green = blue = 0.0
-    slope_a = slope_b = slopes_alike = slopes = 0.0
+@njit(cache=True)
+def _measure_similarity(contacts: np.ndarray, length: float, features: np.record) -> float:
+    """Returns the mean similarity."""
+    total = squares = strong = weak = 0.0
+    for contact in contacts:
+        if contact.seam:
+            total += contact.similarity
+            squares += contact.similarity**2
+            if contact.similarity > STRONG_SIMILARITY:
+                strong += 1
+            if contact.similarity < WEAK_SIMILARITY:
+                weak += 1
+    mean = total / length
+    features.similarity = mean
+    features.similarity_spread = squares / length - mean**2
+    features.strong_nodes = strong
+    features.weak_share = weak / length
+    return mean
+
+
+@njit(cache=True)
+def _measure_misfit(contacts: np.ndarray, length: float, features: np.record) -> float:
+    """Returns the mean misfit."""
+    tight = close = total_px = change_px = last_depth = 0.0
+    next_node = -1
     for contact in contacts:
         if not contact.seam:
             continue
-        a, b = pairs[contact.pair, 0], pairs[contact.pair, 1]
-        i, j = contact.point, POINTS_PER_NODE * contact.node
-        i0 = along(i, -3, POINTS_PER_NODE * starts[a], POINTS_PER_NODE * starts[a + 1])
-        i1 = along(i, 3, POINTS_PER_NODE * starts[a], POINTS_PER_NODE * starts[a + 1])
-        j0 = along(j, 3, POINTS_PER_NODE * starts[b], POINTS_PER_NODE * starts[b + 1])
-        j1 = along(j, -3, POINTS_PER_NODE * starts[b], POINTS_PER_NODE * starts[b + 1])
-        bulge_a = ((points[i] - points[i0]) * (points[i1] - points[i]).conjugate()).imag / 36
-        bulge_b = ((points[j] - points[j0]) * (points[j1] - points[j]).conjugate()).imag / 36
-        count, normal = count + 1, normal + contact.normal
-        wiggle += (bulge_a**2 + bulge_b**2) / 2
-        shape += bulge_a * bulge_b
-        straight += abs(bulge_a) + abs(bulge_b) < 0.15
-        for steps in (-4, 4):
-            other = along(contact.partner, steps, starts[a], starts[a + 1])
-            slid += similarity(outlines.descriptors, outlines.signs, contact.node, other) / 2
-        itself += similarity(outlines.descriptors, outlines.signs, contact.node, contact.node)
-        for c in range(3):
-            edge += np.log1p(abs(float(colours[i, c]) - float(colours[j, c]))) / 3
-            inner += np.log1p(abs(float(colours[i, c + 3]) - float(colours[j, c + 3]))) / 3
-            rise_a, rise_b = (
-                float(colours[i1, c]) - float(colours[i0, c]),
-                float(colours[j1, c]) - float(colours[j0, c]),
-            )
-            rise_a, rise_b = rise_a / np.sqrt(abs(rise_a) + 4), rise_b / np.sqrt(abs(rise_b) + 4)
-            agreement, contrast = agreement + rise_a * rise_b, contrast + (rise_a**2 + rise_b**2) / 2
-        # A picture that goes on across the seam slopes the same way on both sides. Two mirror images, such as a print
-        # and its offset, match as well along their borders, but slope towards the seam alike.
-        rise_a, rise_b = float(colours[i, 1]) - float(colours[i, 4]), float(colours[j, 1]) - float(colours[j, 4])
-        rise_a, rise_b = rise_a / np.sqrt(abs(rise_a) + 4), rise_b / np.sqrt(abs(rise_b) + 4)
-        slope_a, slope_b = slope_a + rise_a, slope_b + rise_b
-        slopes_alike, slopes = slopes_alike + rise_a * rise_b, slopes + (rise_a**2 + rise_b**2) / 2
-        red += min(max(float(colours[i, 3]) - float(colours[j, 3]), -30.0), 30.0)
-        green += min(max(float(colours[i, 4]) - float(colours[j, 4]), -30.0), 30.0)
-        blue += min(max(float(colours[i, 5]) - float(colours[j, 5]), -30.0), 30.0)
-    return (
-        1 - abs(normal) / count, wiggle / count, straight / count, shape / (wiggle + 1e-3), slid / count,
-        itself / count, edge / count, inner / count, (abs(red) + abs(green) + abs(blue)) / count,
-        agreement / (contrast + 1), contrast / count,
-        (slopes_alike - slope_a * slope_b / count) / (slopes - (slope_a**2 + slope_b**2) / (2 * count) + 0.5),
-    )  # fmt: skip
+        misfit_px = abs(contact.depth)
+        total_px += min(misfit_px, MOST_MISFIT_PX)
+        if misfit_px < TIGHT_PX:
+            tight += 1
+        if misfit_px < CLOSE_PX:
+            close += 1
+        if contact.node == next_node:
+            change_px += min(abs(contact.depth - last_depth), MOST_MISFIT_CHANGE_PX)
+        next_node = contact.node + 1
+        last_depth = contact.depth
+    features.tight_share = tight / length
+    features.close_share = close / length
+    features.misfit_px = total_px / length
+    features.misfit_change_px = change_px / length
+    return total_px / length
 
 
 @njit(cache=True)
-def measure_seam(
-    outlines: Outlines, layout: Layout, pairs: np.ndarray, contacts: np.ndarray, reverse: np.ndarray
-) -> list[float]:
-    """The values of `SEAM_FEATURES`, in their order."""
-    scores, lengths = np.zeros(len(pairs)), np.zeros(len(pairs))
-    n, last_node, last_depth = 1e-9, -9, 0.0
-    alike = squares = strong = weak = tight = close = misfit = change = gaps = sharpness = slip = 0.0
+def _measure_gaps_and_overlap(fit: GroupFit, length: float, features: np.record) -> None:
+    gap_nodes = 0.0
+    for contact in fit.contacts:
+        if contact.facing and contact.depth < -GAP_PX:
+            gap_nodes += 1
+    features.gap_share = gap_nodes / (length + gap_nodes)
+    features.gap_nodes = gap_nodes
+    overlap = measure_overlap(fit.contacts, fit.reverse_contacts)
+    features.shallow_overlap = overlap.shallow_px / length
+    features.deep_overlap = overlap.deep_px
+    features.deepest_px = overlap.deepest_px
+
+
+@njit(cache=True, inline="always")
+def _bulge(points: np.ndarray, point: int, steps: int, first_node: int, end_node: int) -> float:
+    """About the sine of the angle by which an outline turns at a point, going `steps` points at a time."""
+    behind = along(point, -steps, POINTS_PER_NODE * first_node, POINTS_PER_NODE * end_node)
+    ahead = along(point, steps, POINTS_PER_NODE * first_node, POINTS_PER_NODE * end_node)
+    turn = (points[point] - points[behind]) * (points[ahead] - points[point]).conjugate()
+    return turn.imag / (CHORD_POINTS * POINT_STEP_PX) ** 2
+
+
+@njit(cache=True, fastmath=True)
+def _measure_shape(outlines: Outlines, contacts: np.ndarray, length: float, features: np.record) -> None:
+    starts = outlines.starts
+    points = outlines.points
+    normal_sum = 0j
+    wiggle = agreement = straight = 0.0
     for contact in contacts:
-        scores[contact.pair] += worth(contact)
-        gaps += contact.facing and contact.depth < -2.5
+        if not contact.seam:
+            continue
+        # The two outlines run opposite ways, so b's is walked backwards.
+        point_b = POINTS_PER_NODE * contact.node
+        bulge_a = _bulge(points, contact.point, CHORD_POINTS, starts[contact.a], starts[contact.a + 1])
+        bulge_b = _bulge(points, point_b, -CHORD_POINTS, starts[contact.b], starts[contact.b + 1])
+        normal_sum += contact.normal
+        wiggle += (bulge_a**2 + bulge_b**2) / 2
+        agreement += bulge_a * bulge_b
+        if abs(bulge_a) + abs(bulge_b) < STRAIGHT_BULGE:
+            straight += 1
+    features.bend = 1 - abs(normal_sum) / length
+    features.wiggle = wiggle / length
+    features.straight_share = straight / length
+    features.shape_agreement = agreement / (wiggle + LEAST_WIGGLE)
+
+
+@njit(cache=True)
+def _measure_slip(contacts: np.ndarray, length: float, features: np.record) -> None:
+    sharpness = weighted_slip_px = 0.0
+    for contact in contacts:
         if contact.seam:
-            n += 1
+            sharpness += contact.sharpness
+            weighted_slip_px += contact.sharpness * contact.slip
+    features.sharpness = sharpness / length
+    features.slip_px = abs(weighted_slip_px) / (sharpness + LEAST_SHARPNESS)
+
+
+@njit(cache=True, fastmath=True)
+def _measure_plainness(outlines: Outlines, contacts: np.ndarray, length: float, features: np.record) -> None:
+    """How little the similarity says: a plain, straight edge is as like the wrong nodes as the right ones."""
+    starts = outlines.starts
+    descriptors = outlines.descriptors
+    signs = outlines.signs
+    slid = itself = 0.0
+    for contact in contacts:
+        if not contact.seam:
+            continue
+        for steps in (-SLID_NODES, SLID_NODES):
+            other = along(contact.partner, steps, starts[contact.a], starts[contact.a + 1])
+            slid += similarity(descriptors, signs, contact.node, other) / 2
+        itself += similarity(descriptors, signs, contact.node, contact.node)
+    features.slid_similarity = slid / length
+    features.self_similarity = itself / length
+
+
+@njit(cache=True)
+def _totals_by_pair(fit: GroupFit) -> tuple[np.ndarray, np.ndarray]:
+    """The score and the length of each pair's part of the seam."""
+    scores = np.zeros(len(fit.pairs))
+    lengths = np.zeros(len(fit.pairs))
+    for contact in fit.contacts:
+        scores[contact.pair] += contact_score(contact)
+        if contact.seam:
             lengths[contact.pair] += 1
-            alike, squares = alike + contact.similarity, squares + contact.similarity**2
-            strong, weak = strong + (contact.similarity > 0.65), weak + (contact.similarity < 0.25)
-            tight, close = tight + (abs(contact.depth) < 0.4), close + (abs(contact.depth) < 1.2)
-            misfit += min(abs(contact.depth), 2.0)
-            change += min(abs(contact.depth - last_depth), 1.5) if contact.node == last_node + 1 else 0
-            sharpness, slip = sharpness + contact.sharpness, slip + contact.sharpness * contact.slip
-            last_node, last_depth = contact.node, contact.depth
-    touching = score = best = closed = usual_alike = usual_misfit = share = 0.0
-    worst = np.inf
-    for pair in range(len(pairs)):
+    return scores, lengths
+
+
+@njit(cache=True)
+def _measure_scores(scores: np.ndarray, lengths: np.ndarray, length: float, features: np.record) -> None:
+    score = touching_pairs = best_score = 0.0
+    worst_per_node = 1.0
+    for pair in range(len(scores)):
         score += scores[pair]
-        if lengths[pair] >= 3:
-            touching, best, worst = touching + 1, max(best, scores[pair]), min(worst, scores[pair] / lengths[pair])
-            for f in pairs[pair]:
-                closed += layout.seam_quality[f, 0]
-                usual_alike += layout.seam_quality[f, 1]
-                usual_misfit += layout.seam_quality[f, 2]
-                share = max(share, lengths[pair] / (outlines.starts[f + 1] - outlines.starts[f]))
-    shallow, deep, deepest = overlap(contacts, reverse)
-    bend, wiggle, straight, shape, slid, itself, edge, inner, bias, agreement, contrast, reflection = _shape_and_colour(
-        outlines, pairs, contacts
-    )
-    return [
-        score, n, score / n, alike / n, squares / n - (alike / n) ** 2, strong,
-        weak / n, tight / n, close / n, misfit / n, change / n,
-        gaps / (n + gaps), gaps, shallow / n, deep, deepest,
-        bend, wiggle, straight, shape, sharpness / n, abs(slip) / (sharpness + 0.1),
-        slid, itself, edge, inner, bias,
-        agreement, contrast, reflection, touching, score - best, min(worst, 1.0),
-        alike / n - usual_alike / closed if closed else np.nan,
-        misfit / n - usual_misfit / closed if closed else np.nan,
-        share,
-    ]  # fmt: skip
+        if lengths[pair] >= SHORTEST_SEAM_NODES:
+            touching_pairs += 1
+            best_score = max(best_score, scores[pair])
+            worst_per_node = min(worst_per_node, scores[pair] / lengths[pair])
+    features.score = score
+    features.score_per_node = score / length
+    features.pairs = touching_pairs
+    features.other_pairs_score = score - best_score
+    features.worst_pair_score = worst_per_node
 
 
-@njit(cache=True, fastmath=True)
-def _stroke(outlines: Outlines, fragment: int, point: int) -> tuple[float, float]:
-    """How fast the brightness changes along an outline, and how far along it a line moves for each pixel out."""
-    first, end = POINTS_PER_NODE * outlines.starts[fragment], POINTS_PER_NODE * outlines.starts[fragment + 1]
-    product, square, rise_here = 0.0, 8.0, 0.0
-    for step in range(-2, 3):
-        here = outlines.colours[along(point, step, first, end)]
-        behind = outlines.colours[along(point, step - 1, first, end)]
-        ahead = outlines.colours[along(point, step + 1, first, end)]
-        rise = (float(ahead[1]) + float(ahead[4]) - float(behind[1]) - float(behind[4])) / 8
-        product, square = product + rise * (float(here[1]) - float(here[4])) / 2.4, square + rise * rise
-        rise_here = rise if step == 0 else rise_here
-    return rise_here / np.sqrt(abs(rise_here) + 1), min(max(-product / square, -2.0), 2.0)
+@njit(cache=True)
+def _measure_outline_share(starts: np.ndarray, pairs: np.ndarray, lengths: np.ndarray, features: np.record) -> None:
+    share = 0.0
+    for pair in range(len(pairs)):
+        if lengths[pair] >= SHORTEST_SEAM_NODES:
+            for fragment in pairs[pair]:
+                share = max(share, lengths[pair] / (starts[fragment + 1] - starts[fragment]))
+    features.outline_share = share
 
 
-@njit(cache=True, fastmath=True)
-def measure_gap(
-    outlines: Outlines, layout: Layout, pairs: np.ndarray, contacts: np.ndarray, gap_px: float
-) -> list[float]:
-    """The first of `GAP_FEATURES`: each painted line is carried across the gap in its own direction."""
-    total = count = agreement = strength = 1e-9
-    for contact in contacts:
-        if contact.seam:
-            a, b = pairs[contact.pair, 0], pairs[contact.pair, 1]
-            width_px = gap_px + layout.wear_px[a] + layout.wear_px[b] - contact.depth
-            rise, slant = _stroke(outlines, b, POINTS_PER_NODE * contact.node)
-            first, end = POINTS_PER_NODE * outlines.starts[a], POINTS_PER_NODE * outlines.starts[a + 1]
-            landing = along(contact.point, -round(slant * (max(width_px, 0) + 3.6) / POINT_STEP_PX), first, end)
-            other = -_stroke(outlines, a, landing)[0]
-            total, count = total + width_px, count + 1
-            agreement, strength = agreement + rise * other, strength + (rise**2 + other**2) / 2
-    return [total / count, agreement / (strength + 2), strength / count]
+@njit(cache=True)
+def _usual_quality(seam_quality: np.ndarray, pairs: np.ndarray, lengths: np.ndarray) -> tuple[float, float]:
+    """The mean similarity and misfit in the closed seams of the fragments that touch; NaN if they have none."""
+    nodes = total_similarity = total_misfit_px = 0.0
+    for pair in range(len(pairs)):
+        if lengths[pair] >= SHORTEST_SEAM_NODES:
+            for fragment in pairs[pair]:
+                nodes += seam_quality[fragment].nodes
+                total_similarity += seam_quality[fragment].similarity
+                total_misfit_px += seam_quality[fragment].misfit_px
+    if nodes == 0:
+        return np.nan, np.nan
+    return total_similarity / nodes, total_misfit_px / nodes
+
+
+@njit(cache=True)
+def measure_seam(outlines: Outlines, layout: Layout, fit: GroupFit, features: np.record) -> None:
+    """Fills in `features`, a `SEAM_RECORD`."""
+    contacts = fit.contacts
+    length = _length(contacts)
+    features.length = length
+    mean_similarity = _measure_similarity(contacts, length, features)
+    mean_misfit_px = _measure_misfit(contacts, length, features)
+    _measure_gaps_and_overlap(fit, length, features)
+    _measure_shape(outlines, contacts, length, features)
+    _measure_slip(contacts, length, features)
+    _measure_plainness(outlines, contacts, length, features)
+    measure_colours(outlines, contacts, length, features)
+
+    pair_scores, pair_lengths = _totals_by_pair(fit)
+    _measure_scores(pair_scores, pair_lengths, length, features)
+    _measure_outline_share(outlines.starts, fit.pairs, pair_lengths, features)
+    usual_similarity, usual_misfit_px = _usual_quality(layout.seam_quality, fit.pairs, pair_lengths)
+    features.similarity_over_usual = mean_similarity - usual_similarity
+    features.misfit_over_usual = mean_misfit_px - usual_misfit_px

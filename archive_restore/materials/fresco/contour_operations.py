@@ -1,180 +1,222 @@
-"""Measurements on ribbons: (points, rows) of complex millimetres, closed round each row, with NaN for no surface.
+"""Geometry of ribbons: (points, rows) of complex millimetres, closed round each row, with NaN for no surface.
 
-A contour is a ribbon of one row. Between points, a row is taken to run straight.
+A contour is a ribbon of one row. A place is a point's number, or a fraction between two, where a row is taken to run
+straight.
 """
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 
-CONTACT_MM = 1.0
-FACING = -0.5  # the cosine between normals that are opposite to within 60 degrees
-JUNCTION_MM = 5.0
+from archive_restore.geometry.poses import IDENTITY, Pose
+from archive_restore.matching.contacts import squared_length
+
+FACING_COSINE = -0.5  # between normals that are opposite to within 60 degrees
+GUESS_STRIDE = 3  # a guess is improved by walking from it, so not every point need be tried
+RIBBON_REACH_MM = 8.0  # a ribbon's vertex that is further than this from its guess is not looked at
+REGION_GAP_SHARE = 1 / 16  # of the contour: a shorter gap does not end a contact region
 
 
-@njit(cache=True, inline="always")
-def _squared(z: complex) -> float:
-    return z.real * z.real + z.imag * z.imag
+class Correspondences(NamedTuple):
+    """For each vertex of one ribbon, (points, rows), its closest point in the same row of another."""
+
+    places: np.ndarray
+    depths_mm: np.ndarray  # how far inside the other the vertex lies; NaN where it was not looked at
+    touching: np.ndarray  # near enough, and facing
+
+
+class Region(NamedTuple):
+    """A run of points round a contour."""
+
+    first: int
+    length: int
+
+
+# With NumPy's error model a division cannot raise, which lets Numba drop reference counts from the loops around it.
+@njit(cache=True, error_model="numpy")
+def _wrapped(point: int, count: int) -> int:
+    """`point % count`, without the cost of a division where it is not needed."""
+    return point if 0 <= point < count else point % count
 
 
 @njit(cache=True, inline="always")
 def point_at(ribbon: np.ndarray, place: float, row: int) -> complex:
     first = int(np.floor(place))
-    here = ribbon[first % len(ribbon), row]
-    return here + (place - first) * (ribbon[(first + 1) % len(ribbon), row] - here)
+    here = ribbon[_wrapped(first, len(ribbon)), row]
+    return here + (place - first) * (ribbon[_wrapped(first + 1, len(ribbon)), row] - here)
 
 
 @njit(cache=True, inline="always")
 def normal_at(ribbon: np.ndarray, point: int, row: int) -> complex:
-    chord = ribbon[(point + 1) % len(ribbon), row] - ribbon[point - 1, row]
-    return 1j * chord * (1 / np.sqrt(_squared(chord) + 1e-12))
+    """Inward."""
+    chord = ribbon[_wrapped(point + 1, len(ribbon)), row] - ribbon[point - 1, row]
+    return 1j * chord * (1 / np.sqrt(squared_length(chord) + 1e-12))
 
 
 @njit(cache=True)
-def nearest_points(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """For each point of the contour `a`, the nearest of every third point of `b`: where `correspond` starts from."""
-    nearest = np.zeros(len(a), np.int64)
-    for i in range(len(a)):
-        best = np.inf
-        for j in range(0, len(b), 3):
-            distance = _squared(a[i, 0] - b[j, 0])
-            if distance < best:
-                best, nearest[i] = distance, j
-    return nearest
+def guess_nearest(own: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """For each point of one contour, a point of the other that is about the nearest."""
+    guesses = np.zeros(len(own), np.int64)
+    for point in range(len(own)):
+        least = np.inf
+        for guess in range(0, len(other), GUESS_STRIDE):
+            squared = squared_length(own[point, 0] - other[guess, 0])
+            if squared < least:
+                least = squared
+                guesses[point] = guess
+    return guesses
 
 
-@njit(cache=True)
-def correspond(
-    a: np.ndarray, b: np.ndarray, nearest: np.ndarray, reach_mm: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each vertex of `a`: the place of the closest point in the same row of `b`, how deep inside `b` the vertex
-    lies, and whether the two are in contact. `nearest` is a guess for each point, and is improved in place."""
-    places, depths = np.zeros(a.shape), np.full(a.shape, np.nan)
-    touching, count = np.zeros(a.shape, np.bool_), len(b)
-    for i in range(len(a)):
-        for row in range(a.shape[1]):
-            z, j = a[i, row], nearest[i]
-            if not _squared(z - b[j, row]) < (np.inf if a.shape[1] == 1 else 64.0):
+@njit(cache=True, error_model="numpy")
+def correspond(own: np.ndarray, other: np.ndarray, guesses: np.ndarray, reach_mm: float) -> Correspondences:
+    """Walks from the guess for each point to the closest. Between contours, it also improves `guesses` in place."""
+    places = np.zeros(own.shape)
+    depths_mm = np.full(own.shape, np.nan)
+    touching = np.zeros(own.shape, np.bool_)
+    count = len(other)
+    is_contour = own.shape[1] == 1
+    most_squared = np.inf if is_contour else RIBBON_REACH_MM**2
+    for point in range(len(own)):
+        for row in range(own.shape[1]):
+            z = own[point, row]
+            nearest = guesses[point]
+            if not squared_length(z - other[nearest, row]) < most_squared:  # or either has no surface here
                 continue
-            for step in (1, count - 1):
-                while _squared(z - b[(j + step) % count, row]) < _squared(z - b[j, row]):
-                    j = (j + step) % count
-            normal, chord = normal_at(b, j, row), (b[(j + 1) % count, row] - b[j - 1, row]) / 2
+            for step in (1, -1):
+                following = _wrapped(nearest + step, count)
+                while squared_length(z - other[following, row]) < squared_length(z - other[nearest, row]):
+                    nearest = following
+                    following = _wrapped(nearest + step, count)
+            normal = normal_at(other, nearest, row)
             if np.isnan(normal.real):
                 continue
-            along = ((z - b[j, row]) * chord.conjugate()).real / (_squared(chord) + 1e-12)
-            places[i, row] = j + min(max(along, -0.5), 0.5)
-            offset = z - point_at(b, places[i, row], row)
-            depths[i, row] = np.sqrt(_squared(offset)) * np.sign((offset * normal.conjugate()).real)
-            touching[i, row] = (
-                abs(depths[i, row]) < reach_mm and (normal_at(a, i, row) * normal.conjugate()).real < FACING
-            )
-            nearest[i] = j if a.shape[1] == 1 else nearest[i]
-    return places, depths, touching
+
+            tangent = (other[_wrapped(nearest + 1, count), row] - other[nearest - 1, row]) / 2
+            points_along = ((z - other[nearest, row]) * tangent.conjugate()).real / (squared_length(tangent) + 1e-12)
+            place = nearest + min(max(points_along, -0.5), 0.5)
+            offset = z - point_at(other, place, row)
+            depth_mm = np.sqrt(squared_length(offset)) * np.sign((offset * normal.conjugate()).real)
+            places[point, row] = place
+            depths_mm[point, row] = depth_mm
+            if abs(depth_mm) < reach_mm:
+                touching[point, row] = (normal_at(own, point, row) * normal.conjugate()).real < FACING_COSINE
+            if is_contour:
+                guesses[point] = nearest
+    return Correspondences(places, depths_mm, touching)
 
 
 @njit(cache=True)
-def facing_points(a: np.ndarray, b: np.ndarray, places: np.ndarray, touching: np.ndarray) -> np.ndarray:
-    """(contacts, 2): each vertex of `a` that is in contact, and its point on `b`."""
-    points, rows = np.nonzero(touching)
-    pairs = np.empty((len(points), 2), np.complex128)
+def touching_points(own: np.ndarray, other: np.ndarray, found: Correspondences) -> tuple[np.ndarray, np.ndarray]:
+    """Each vertex of `own` that is in contact, and its closest point on `other`."""
+    points, rows = np.nonzero(found.touching)
+    places = found.places
+    on_own = np.empty(len(points), np.complex128)
+    on_other = np.empty(len(points), np.complex128)
     for k in range(len(points)):
-        pairs[k, 0], pairs[k, 1] = a[points[k], rows[k]], point_at(b, places[points[k], rows[k]], rows[k])
-    return pairs
+        on_own[k] = own[points[k], rows[k]]
+        on_other[k] = point_at(other, places[points[k], rows[k]], rows[k])
+    return on_own, on_other
 
 
 @njit(cache=True)
-def alignment(fixed: np.ndarray, moving: np.ndarray) -> tuple[complex, complex]:
-    """The turn and shift that bring `moving` closest to `fixed`."""
+def alignment(fixed: np.ndarray, moving: np.ndarray) -> Pose:
+    """The pose that brings the points `moving` closest to the points `fixed`."""
     if len(fixed) < 2:
-        return 1 + 0j, 0j
-    rotation = ((fixed - fixed.mean()) * np.conj(moving - moving.mean())).sum() + 1e-9
-    return rotation / abs(rotation), fixed.mean() - rotation / abs(rotation) * moving.mean()
+        return IDENTITY
+    fixed_centre = fixed.mean()
+    moving_centre = moving.mean()
+    covariance = ((fixed - fixed_centre) * np.conj(moving - moving_centre)).sum() + 1e-9
+    rotation = covariance / abs(covariance)
+    return rotation, fixed_centre - rotation * moving_centre
 
 
 @njit(cache=True)
 def rms(offsets: np.ndarray) -> float:
-    return np.sqrt((offsets.real**2 + offsets.imag**2).mean()) if len(offsets) else np.nan
+    """The root mean square length of complex offsets, or NaN if there are none."""
+    if not len(offsets):
+        return np.nan
+    return np.sqrt((offsets.real**2 + offsets.imag**2).mean())
 
 
 @njit(cache=True)
-def off_line(points: np.ndarray) -> float:
+def distance_from_line(points: np.ndarray) -> float:
     """The root mean square distance from the best line, or for a ribbon from the best vertical plane."""
     centred = points - points.mean()
-    return np.sqrt(max(rms(centred) ** 2 - abs((centred * centred).mean()), 0) / 2)
+    sum_of_variances = rms(centred) ** 2
+    difference_of_variances = abs((centred * centred).mean())  # along the line, less across it
+    return np.sqrt(max(sum_of_variances - difference_of_variances, 0) / 2)
 
 
 @njit(cache=True)
-def contact_region(touching: np.ndarray) -> tuple[int, int]:
-    """The first point and the length of the longest run in contact, with gaps under a sixteenth of the contour."""
-    count, best, first, last = len(touching), (0, 0), 0, -len(touching)
-    for point in range(2 * count):
+def contact_region(touching: np.ndarray) -> Region:
+    """The longest run of points that touch in any row, over short gaps."""
+    count = len(touching)
+    best = Region(0, 0)
+    first = 0
+    last = -count
+    for point in range(2 * count):  # twice round, since the run may pass point 0
         if touching[point % count].any():
-            first = point if point - last - 1 >= count / 16 else first
+            if point - last - 1 >= count * REGION_GAP_SHARE:
+                first = point
             last = point
-            if best[1] < last - first + 1 <= count:
-                best = first % count, last - first + 1
+            if best.length < last - first + 1 <= count:
+                best = Region(first % count, last - first + 1)
     return best
 
 
+@njit(cache=True, error_model="numpy")
+def horizontal_curvatures(ribbon: np.ndarray, places: np.ndarray, rows: np.ndarray, reach: float) -> np.ndarray:
+    """Of the circles through the points `reach` places before and after. They are above zero where it is convex."""
+    curvatures = np.empty(len(places))
+    for k in range(len(places)):
+        here = point_at(ribbon, places[k], rows[k])
+        behind = here - point_at(ribbon, places[k] - reach, rows[k])
+        ahead = point_at(ribbon, places[k] + reach, rows[k]) - here
+        squared_sides = squared_length(behind) * squared_length(ahead) * squared_length(behind + ahead)
+        curvatures[k] = 2 * (ahead * behind.conjugate()).imag / np.sqrt(squared_sides + 1e-12)
+    return curvatures
+
+
+@njit(cache=True, error_model="numpy")
+def vertical_curvatures(ribbon: np.ndarray, places: np.ndarray, rows: np.ndarray, reach: int) -> np.ndarray:
+    """From the rows `reach` above and below, or NaN where there are none."""
+    curvatures = np.full(len(places), np.nan)
+    for k in range(len(places)):
+        place = places[k]
+        row = rows[k]
+        if reach <= row < ribbon.shape[1] - reach:
+            above = point_at(ribbon, place, row - reach)
+            below = point_at(ribbon, place, row + reach)
+            bend = above + below - 2 * point_at(ribbon, place, row)
+            normal = normal_at(ribbon, _wrapped(round(place), len(ribbon)), row)
+            curvatures[k] = (bend * normal.conjugate()).real / reach**2
+    return curvatures
+
+
 @njit(cache=True)
-def horizontal_curvature(ribbon: np.ndarray, place: float, row: int, reach: float) -> float:
-    """Of the circle through the points `reach` places before and after. It is above zero where the piece is convex."""
+def interior_angle(ribbon: np.ndarray, place: float, row: int, reach: float) -> float:
+    """In radians, between the chords to the points `reach` places before and after."""
     here = point_at(ribbon, place, row)
-    behind, ahead = here - point_at(ribbon, place - reach, row), point_at(ribbon, place + reach, row) - here
-    lengths = _squared(behind) * _squared(ahead) * _squared(behind + ahead)
-    return 2 * (ahead * behind.conjugate()).imag / np.sqrt(lengths + 1e-12)
-
-
-@njit(cache=True)
-def vertical_curvature(ribbon: np.ndarray, place: float, row: int, reach: int) -> float:
-    if row < reach or row + reach >= ribbon.shape[1]:
-        return np.nan
-    bend = (
-        point_at(ribbon, place, row - reach) + point_at(ribbon, place, row + reach) - 2 * point_at(ribbon, place, row)
-    )
-    return (bend * normal_at(ribbon, round(place) % len(ribbon), row).conjugate()).real / reach**2
-
-
-@njit(cache=True)
-def window(a: np.ndarray, b: np.ndarray, centres: np.ndarray, reaches: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """(points, 2): `a` going on from its centre and `b` going back, to `reaches` places either way."""
-    steps = max(int(reaches.max()), 2)
-    pairs, count = np.empty(((2 * steps + 1) * len(rows), 2), np.complex128), 0
-    for step in range(-steps, steps + 1):
-        for row in rows:
-            pairs[count, 0] = point_at(a, centres[0] + reaches[0] * step / steps, row)
-            pairs[count, 1] = point_at(b, centres[1] - reaches[1] * step / steps, row)
-            count += not np.isnan(pairs[count, 0] + pairs[count, 1])
-    return pairs[:count]
-
-
-@njit(cache=True)
-def junction_angles(a: np.ndarray, b: np.ndarray, regions: np.ndarray, spacings: np.ndarray, row: int) -> np.ndarray:
-    """The least and greatest interior angle, then exterior angle, at the two ends of a contact region."""
-    interior = np.empty((2, 2))
-    for side, ribbon in enumerate((a, b)):
-        for end in range(2):
-            place, reach = regions[side, 0] + (regions[side, 1] - 1.0) * (end ^ side), JUNCTION_MM / spacings[side]
-            here = point_at(ribbon, place, row)
-            rotation = (point_at(ribbon, place - reach, row) - here) * (
-                point_at(ribbon, place + reach, row) - here
-            ).conjugate()
-            interior[end, side] = np.angle(rotation) % (2 * np.pi)
-    exterior = 2 * np.pi - interior.sum(1)
-    return np.array([interior.min(), interior.max(), exterior.min(), exterior.max()])
+    behind = point_at(ribbon, place - reach, row) - here
+    ahead = point_at(ribbon, place + reach, row) - here
+    return np.angle(behind * ahead.conjugate()) % (2 * np.pi)
 
 
 @njit(cache=True)
 def hull_area(points: np.ndarray) -> float:
-    ordered, area = points[np.argsort(points.real + 1e-7 * points.imag)], 0.0
+    """The area of the convex hull, by Andrew's monotone chain."""
+    left_to_right = points[np.argsort(points.real + 1e-7 * points.imag)]
     chain = np.empty(len(points), np.complex128)
-    for run in (ordered, ordered[::-1].copy()):
+    area = 0.0
+    for ordered in (left_to_right, left_to_right[::-1].copy()):
         size = 0
-        for z in run:
+        for z in ordered:
             while size > 1 and ((chain[size - 1] - chain[size - 2]).conjugate() * (z - chain[size - 2])).imag <= 0:
                 size -= 1
-            chain[size], size = z, size + 1
+            chain[size] = z
+            size += 1
         area += (np.conj(chain[: size - 1]) * chain[1:size]).imag.sum() / 2
     return area

@@ -1,150 +1,247 @@
-"""The 64 match properties of Funkhouser et al. docs/frescoes.md says how we read the paper where it is unclear."""
+"""The 64 match properties of Funkhouser et al. docs/frescoes.md says how we read the paper where it is unclear.
+
+Each function that takes `out` writes some of them, by name, into the record of one pair. Small arrays hold a value for
+each of the two pieces.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 from numba import njit
 
+from archive_restore.geometry.poses import Pose, compose
 from archive_restore.geometry.relief import CONTOUR_ROW
-from archive_restore.matching import feature_schema as features
-from archive_restore.materials.fresco.contour_operations import (
+from archive_restore.matching.feature_table import blank_records, record_type
+from archive_restore.matching.seams import fragment_pairs
+from archive_restore.materials.fresco.contact_measures import (
     CONTACT_MM,
-    alignment,
-    contact_region,
-    correspond,
-    facing_points,
-    horizontal_curvature,
-    hull_area,
+    Side,
+    facing_windows,
+    find_sides,
+    horizontal_misfits,
+    intersection,
     junction_angles,
-    nearest_points,
-    off_line,
-    rms,
-    vertical_curvature,
-    window,
+    measure_fit,
+    region_middle,
+    region_vertices,
+    rms_of_known,
+    vertical_misfits,
+    window_rmsd_mm,
 )
-from archive_restore.materials.fresco.profiles import Profiles, are_slabs, faces
-from archive_restore.materials.fresco.ribbon_matcher import WINDOW_MM, matcher_error
+from archive_restore.materials.fresco.contour_operations import (
+    alignment,
+    correspond,
+    guess_nearest,
+    hull_area,
+    rms,
+    touching_points,
+)
+from archive_restore.materials.fresco.fresco_schema import FRONT_STATISTICS, PROPERTIES
+from archive_restore.materials.fresco.profiles import Profiles, are_slabs, contour_of, ribbon_of
+from archive_restore.materials.fresco.ribbon_matcher import WINDOW_MM, WINDOWS_PER_CONTOUR, matcher_error
 
-WIDEST_GAP_MM = 6.0
-ICP_STEPS = 10
-CURVATURE_SCALES_MM, WINDOWS_MM = (1, 2, 4, 8), (4, 8, 16)
-SWATH_ROWS = 5
-_RIBBON = len(features.CONTOUR_PROPERTIES)
-_MATCHER = _RIBBON + len(features.RIBBON_PROPERTIES)
-_FRAGMENT, _ALL = _MATCHER + len(features.RIBBON_MATCHER_PROPERTIES), len(features.PROPERTIES)
+PROPERTY_RECORD = record_type(PROPERTIES, np.float64)
 
-
-@njit(cache=True)
-def _refitted(a: np.ndarray, b: np.ndarray, near: tuple, reach_mm: float) -> tuple[complex, complex]:
-    """One step of ICP that moves `b`."""
-    places, _, touching = correspond(a, b, near[0], reach_mm)
-    pairs = facing_points(a, b, places, touching)
-    return alignment(pairs[:, 0], pairs[:, 1])
-
-
-@njit(cache=True)
-def _curvature_misfits(a: np.ndarray, b: np.ndarray, found: tuple, spacings: np.ndarray) -> np.ndarray:
-    """Horizontal at four scales, then vertical and mean at two. Where two faces fit, their curvatures cancel."""
-    squares, counts, misfits = np.zeros(8), np.zeros(8), np.empty(8)
-    for side, (one, other) in enumerate(((a, b), (b, a))):
-        places, _, touching = found[side]
-        points, rows = np.nonzero(touching)
-        for k in range(len(points)):
-            point, row, place = float(points[k]), rows[k], places[points[k], rows[k]]
-            for i, scale in enumerate(CURVATURE_SCALES_MM):
-                misfits[i] = horizontal_curvature(one, point, row, scale / spacings[side])
-                misfits[i] += horizontal_curvature(other, place, row, scale / spacings[1 - side])
-            for i in range(2):
-                misfits[4 + i] = vertical_curvature(one, point, row, i + 1) + vertical_curvature(
-                    other, place, row, i + 1
-                )
-                misfits[6 + i] = (misfits[i] + misfits[4 + i]) / 2
-            for i in range(8):
-                if not np.isnan(misfits[i]):
-                    squares[i], counts[i] = squares[i] + misfits[i] ** 2, counts[i] + 1
-    return np.sqrt(squares / np.where(counts > 0, counts, np.nan))
+# The reach of each step of ICP. A pose leaves the eroded gap open, so two wider steps close it before the paper's ten.
+ICP_REACHES_MM = (6.0, 2.0) + (CONTACT_MM,) * 10
+SWATH_REACH_ROWS = 2  # a ribbon's windows take in this many rows either side of the middle one
 
 
 @njit(cache=True)
-def _contact(a: np.ndarray, b: np.ndarray, near: tuple, spacings: np.ndarray, middle: int) -> tuple:
-    """What contours and ribbons share. Returns each side's contact region (first point, length) and its vertices;
-    then density, RMSD, distance from a line, 8 curvature misfits, 3 windows and 4 junction angles; then the depths."""
-    found = correspond(a, b, near[0], CONTACT_MM), correspond(b, a, near[1], CONTACT_MM)
-    regions, vertices, values = np.zeros((2, 2), np.int64), np.zeros(2), np.full(18, np.nan)
-    both = facing_points(a, b, found[0][0], found[0][2]), facing_points(b, a, found[1][0], found[1][2])
-    if len(both[0]) and len(both[1]):
-        for side, ribbon in enumerate((a, b)):
-            regions[side, 0], regions[side, 1] = contact_region(found[side][2])
-            for point in range(regions[side, 0], regions[side].sum()):
-                vertices[side] += np.isfinite(ribbon[point % len(ribbon)]).sum()
-        pairs = np.concatenate(both)
-        values[0] = (len(both[0]) / vertices[0] + len(both[1]) / vertices[1]) / 2
-        values[1], values[2] = rms(pairs[:, 0] - pairs[:, 1]), off_line(pairs[:, 0])
-        values[3:11] = _curvature_misfits(a, b, found, spacings)
-        swath = np.arange(max(middle - SWATH_ROWS // 2, 0), min(middle + SWATH_ROWS // 2 + 1, a.shape[1]))
-        for i, reach_mm in enumerate(WINDOWS_MM):
-            pairs = window(a, b, regions[:, 0] + (regions[:, 1] - 1) / 2, reach_mm / spacings, swath)
-            values[11 + i] = rms(pairs[:, 0] - pairs[:, 1])
-        values[14:] = junction_angles(a, b, regions, spacings, min(CONTOUR_ROW, middle))
-    return regions, vertices, values, (found[0][1], found[1][1])
+def _icp_step(a: np.ndarray, b: np.ndarray, guesses_a: np.ndarray, reach_mm: float) -> Pose:
+    """The pose that brings `b` closer to `a`."""
+    on_a, on_b = touching_points(a, b, correspond(a, b, guesses_a, reach_mm))
+    return alignment(on_a, on_b)
 
 
 @njit(cache=True)
-def _overlap(depths: tuple, spacings: np.ndarray) -> tuple[float, float, float]:
-    """The area (for ribbons, the volume) that the two have in common, and its mean and greatest depth."""
-    inside = [side.ravel()[side.ravel() > 0] for side in depths]
-    both = np.concatenate((inside[0], inside[1], np.zeros(int(len(inside[0]) + len(inside[1]) == 0))))
-    return (inside[0].sum() * spacings[0] + inside[1].sum() * spacings[1]) / 2, both.mean(), both.max()
+def _posed(ribbon: np.ndarray, pose: Pose) -> np.ndarray:
+    rotation, translation = pose
+    return rotation * ribbon + translation
 
 
 @njit(cache=True)
-def _measure(profiles: Profiles, ends: np.ndarray, rotation: complex, translation: complex, out: np.ndarray) -> None:
-    spacings, areas, slabs = profiles.spacings[ends], profiles.areas[ends], are_slabs(profiles, ends[0], ends[1])
-    a, own = faces(profiles, ends[0], False), faces(profiles, ends[1], False)
-    b = rotation * own + translation
-    near = nearest_points(a, b), nearest_points(b, a)
-    for step in range(ICP_STEPS + 2):  # the pose leaves the eroded gap open, so two wider steps close it first
-        more = _refitted(a, b, near, max(WIDEST_GAP_MM / (1 + 2 * step) * (step < 2), CONTACT_MM))
-        rotation, translation = more[0] * rotation, more[0] * translation + more[1]
-        b = rotation * own + translation
-    regions, _, shared, depths = _contact(a, b, near, spacings, 0)
-    lengths, perimeters = regions[:, 1] * spacings, np.array([len(a), len(b)]) * spacings
-    out[0], out[1:8], out[12:19] = lengths.mean(), shared[:7], shared[11:]
-    out[8], out[9] = (lengths / perimeters).min(), (lengths / perimeters).max()
-    out[10], out[11] = (lengths / np.sqrt(areas)).min(), (lengths / np.sqrt(areas)).max()
-    out[22], out[23], out[24] = _overlap(depths, spacings)
-    out[19] = (areas.sum() - out[22]) / hull_area(np.concatenate((a[:, 0], b[:, 0])))
-    convexities = areas / np.array([hull_area(a[:, 0]), hull_area(b[:, 0])]) / out[19]
-    out[20], out[21] = convexities.min(), convexities.max()
-
-    thicknesses, centres, touches = profiles.thicknesses[ends], regions[:, 0] + (regions[:, 1] - 1) / 2, out[0] > 0
-    if slabs:
-        a, b = faces(profiles, ends[0], True), rotation * faces(profiles, ends[1], True) + translation
-        rotation, translation = _refitted(a, b, near, CONTACT_MM)
-        b = rotation * b + translation
-        regions, vertices, shared, depths = _contact(a, b, near, spacings, int(thicknesses.min() / 2))
-        ribbon, shares = out[_RIBBON:], vertices * spacings / (perimeters * thicknesses)
-        ribbon[0], ribbon[1], ribbon[2] = (vertices * spacings).mean(), shared[0], (regions[:, 1] * spacings).mean()
-        ribbon[3:5], ribbon[5], ribbon[6], ribbon[7:22] = shared[1:3], shares.min(), shares.max(), shared[3:]
-        out[_MATCHER + 1] = _overlap(depths, spacings)[0]
-    if touches:
-        pairs = window(a, b, centres, min(WINDOW_MM, perimeters.min() / 3) / 2 / spacings, np.arange(a.shape[1]))
-        rotation, translation = alignment(pairs[:, 0], pairs[:, 1])
-        out[_MATCHER] = rms(pairs[:, 0] - rotation * pairs[:, 1] - translation)
-        out[_MATCHER + 2] = matcher_error(out[_MATCHER], thicknesses[0] - thicknesses[1])
-    out[_FRAGMENT], out[_FRAGMENT + 1] = (thicknesses[0] - thicknesses[1]) ** 2, areas.min() / areas.max()
-    out[_FRAGMENT + 2 :] = (profiles.colours[ends[0]] - profiles.colours[ends[1]]) ** 2
+def _region_lengths_mm(a: Side, b: Side) -> np.ndarray:
+    return np.array([a.region.length * a.spacing_mm, b.region.length * b.spacing_mm])
 
 
 @njit(cache=True)
-def _measure_all(profiles: Profiles, ends: np.ndarray, rotations: np.ndarray, translations: np.ndarray) -> np.ndarray:
-    values = np.full((len(ends), _ALL), np.nan)
-    for k in range(len(ends)):
-        _measure(profiles, ends[k], rotations[k], translations[k], values[k])
-    return values
+def _perimeters_mm(a: Side, b: Side) -> np.ndarray:
+    return np.array([len(a.ribbon) * a.spacing_mm, len(b.ribbon) * b.spacing_mm])
 
 
-def match_properties(profiles: Profiles, seeds: np.ndarray) -> np.ndarray:
-    """(seeds, 64): the values of `PROPERTIES`. Those that a pair lacks, as pictures do the 3D ones, are NaN."""
-    ends = np.stack([seeds["a"], seeds["b"]], axis=1)
-    return _measure_all(profiles, ends, seeds["rotation"].copy(), seeds["translation"] * profiles.mm_per_px)
+@njit(cache=True)
+def _measure_contour_extent(a: Side, b: Side, areas_mm2: np.ndarray, out: np.record) -> None:
+    lengths_mm = _region_lengths_mm(a, b)
+    over_perimeters = lengths_mm / _perimeters_mm(a, b)
+    over_root_areas = lengths_mm / np.sqrt(areas_mm2)
+    out.contour_contact_length = lengths_mm.mean()
+    out.contour_length_over_longer_perimeter = over_perimeters.min()
+    out.contour_length_over_shorter_perimeter = over_perimeters.max()
+    out.contour_length_over_larger_root_area = over_root_areas.min()
+    out.contour_length_over_smaller_root_area = over_root_areas.max()
+
+
+@njit(cache=True)
+def _measure_contour_union(a: Side, b: Side, areas_mm2: np.ndarray, out: np.record) -> None:
+    """How the two overlap, and how convex they are together. Convexity is area over the area of the hull."""
+    overlap = intersection(a, b)
+    out.contour_overlap_area = overlap.size
+    out.contour_overlap_depth_mean = overlap.mean_depth_mm
+    out.contour_overlap_depth_max = overlap.max_depth_mm
+
+    points_a = a.ribbon.ravel()
+    points_b = b.ribbon.ravel()
+    merged_convexity = (areas_mm2.sum() - overlap.size) / hull_area(np.concatenate((points_a, points_b)))
+    fractions = areas_mm2 / np.array([hull_area(points_a), hull_area(points_b)]) / merged_convexity
+    out.contour_merge_convexity = merged_convexity
+    out.contour_convexity_fraction_min = fractions.min()
+    out.contour_convexity_fraction_max = fractions.max()
+
+
+@njit(cache=True)
+def _measure_contour_contact(a: Side, b: Side, out: np.record) -> None:
+    fit = measure_fit(a, b)
+    out.contour_contact_density = fit.density
+    out.contour_contact_rmsd = fit.rmsd_mm
+    out.contour_contact_linearity = fit.off_line_mm
+
+    out.contour_curvature_l2_1mm = rms_of_known(horizontal_misfits(a, b, 1.0))
+    out.contour_curvature_l2_2mm = rms_of_known(horizontal_misfits(a, b, 2.0))
+    out.contour_curvature_l2_4mm = rms_of_known(horizontal_misfits(a, b, 4.0))
+    out.contour_curvature_l2_8mm = rms_of_known(horizontal_misfits(a, b, 8.0))
+
+    only_row = np.zeros(1, np.int64)
+    out.contour_window_rmsd_4mm = window_rmsd_mm(a, b, 4.0, only_row)
+    out.contour_window_rmsd_8mm = window_rmsd_mm(a, b, 8.0, only_row)
+    out.contour_window_rmsd_16mm = window_rmsd_mm(a, b, 16.0, only_row)
+
+    junctions = junction_angles(a, b, only_row[0])
+    out.contour_junction_min_interior = junctions.min_interior
+    out.contour_junction_max_interior = junctions.max_interior
+    out.contour_junction_min_exterior = junctions.min_exterior
+    out.contour_junction_max_exterior = junctions.max_exterior
+
+
+@njit(cache=True)
+def _measure_ribbon_extent(a: Side, b: Side, thicknesses_mm: np.ndarray, out: np.record) -> None:
+    areas_mm2 = np.array([region_vertices(a) * a.spacing_mm, region_vertices(b) * b.spacing_mm])
+    shares = areas_mm2 / (_perimeters_mm(a, b) * thicknesses_mm)
+    out.ribbon_contact_area = areas_mm2.mean()
+    out.ribbon_contact_length = _region_lengths_mm(a, b).mean()
+    out.ribbon_area_over_larger_ribbon = shares.min()
+    out.ribbon_area_over_smaller_ribbon = shares.max()
+    out.ribbon_matcher_volume = intersection(a, b).size
+
+
+@njit(cache=True)
+def _measure_ribbon_curvatures(a: Side, b: Side, out: np.record) -> None:
+    horizontal_1mm = horizontal_misfits(a, b, 1.0)
+    horizontal_2mm = horizontal_misfits(a, b, 2.0)
+    vertical_1mm = vertical_misfits(a, b, 1.0)
+    vertical_2mm = vertical_misfits(a, b, 2.0)
+    out.ribbon_horizontal_curvature_l2_1mm = rms_of_known(horizontal_1mm)
+    out.ribbon_horizontal_curvature_l2_2mm = rms_of_known(horizontal_2mm)
+    out.ribbon_horizontal_curvature_l2_4mm = rms_of_known(horizontal_misfits(a, b, 4.0))
+    out.ribbon_horizontal_curvature_l2_8mm = rms_of_known(horizontal_misfits(a, b, 8.0))
+    out.ribbon_vertical_curvature_l2_1mm = rms_of_known(vertical_1mm)
+    out.ribbon_vertical_curvature_l2_2mm = rms_of_known(vertical_2mm)
+    out.ribbon_mean_curvature_l2_1mm = rms_of_known((horizontal_1mm + vertical_1mm) / 2)
+    out.ribbon_mean_curvature_l2_2mm = rms_of_known((horizontal_2mm + vertical_2mm) / 2)
+
+
+@njit(cache=True)
+def _measure_ribbon_contact(a: Side, b: Side, thicknesses_mm: np.ndarray, out: np.record) -> None:
+    fit = measure_fit(a, b)
+    out.ribbon_contact_density = fit.density
+    out.ribbon_contact_rmsd = fit.rmsd_mm
+    out.ribbon_contact_planarity = fit.off_line_mm
+
+    _measure_ribbon_curvatures(a, b, out)
+
+    middle_row = int(thicknesses_mm.min() / 2)
+    swath = np.arange(max(middle_row - SWATH_REACH_ROWS, 0), min(middle_row + SWATH_REACH_ROWS + 1, a.ribbon.shape[1]))
+    out.ribbon_window_rmsd_4mm = window_rmsd_mm(a, b, 4.0, swath)
+    out.ribbon_window_rmsd_8mm = window_rmsd_mm(a, b, 8.0, swath)
+    out.ribbon_window_rmsd_16mm = window_rmsd_mm(a, b, 16.0, swath)
+
+    junctions = junction_angles(a, b, min(CONTOUR_ROW, middle_row))
+    out.ribbon_junction_min_interior = junctions.min_interior
+    out.ribbon_junction_max_interior = junctions.max_interior
+    out.ribbon_junction_min_exterior = junctions.min_exterior
+    out.ribbon_junction_max_exterior = junctions.max_exterior
+
+
+@njit(cache=True)
+def _measure_matcher_error(
+    a: Side, b: Side, middles: tuple[float, float], thickness_step_mm: float, out: np.record
+) -> None:
+    """What the ribbon-matcher would make of the two windows about `middles`."""
+    width_mm = min(WINDOW_MM, _perimeters_mm(a, b).min() / WINDOWS_PER_CONTOUR)
+    on_a, on_b = facing_windows(a, b, middles, width_mm / 2, np.arange(a.ribbon.shape[1]))
+    rotation, translation = alignment(on_a, on_b)
+    rmsd_mm = rms(on_a - rotation * on_b - translation)
+    out.ribbon_matcher_rmsd = rmsd_mm
+    out.ribbon_matcher_error = matcher_error(rmsd_mm, thickness_step_mm)
+
+
+@njit(cache=True)
+def _measure_pair(profiles: Profiles, pair: np.ndarray, pose: Pose, out: np.record) -> None:
+    a = pair[0]
+    b = pair[1]
+    spacings_mm = profiles.spacings_mm[pair]
+    areas_mm2 = profiles.areas_mm2[pair]
+    thicknesses_mm = profiles.thicknesses_mm[pair]
+    thickness_step_mm = profiles.thicknesses_mm[a] - profiles.thicknesses_mm[b]
+    out.thickness_l2 = thickness_step_mm**2
+    out.area_fraction = areas_mm2.min() / areas_mm2.max()
+
+    contour_a = contour_of(profiles, a)
+    unposed_b = contour_of(profiles, b)
+    contour_b = _posed(unposed_b, pose)
+    guesses_a = guess_nearest(contour_a, contour_b)
+    guesses_b = guess_nearest(contour_b, contour_a)
+    for reach_mm in ICP_REACHES_MM:
+        pose = compose(_icp_step(contour_a, contour_b, guesses_a, reach_mm), pose)
+        contour_b = _posed(unposed_b, pose)
+
+    side_a, side_b = find_sides(contour_a, contour_b, guesses_a, guesses_b, spacings_mm)
+    contours_touch = side_a.region.length > 0
+    middles = (region_middle(side_a), region_middle(side_b))
+    _measure_contour_extent(side_a, side_b, areas_mm2, out)
+    _measure_contour_union(side_a, side_b, areas_mm2, out)
+    if contours_touch:
+        _measure_contour_contact(side_a, side_b, out)
+
+    if are_slabs(profiles, a, b):
+        ribbon_a = ribbon_of(profiles, a)
+        ribbon_b = _posed(ribbon_of(profiles, b), pose)
+        ribbon_b = _posed(ribbon_b, _icp_step(ribbon_a, ribbon_b, guesses_a, CONTACT_MM))
+        side_a, side_b = find_sides(ribbon_a, ribbon_b, guesses_a, guesses_b, spacings_mm)
+        _measure_ribbon_extent(side_a, side_b, thicknesses_mm, out)
+        if side_a.region.length > 0:
+            _measure_ribbon_contact(side_a, side_b, thicknesses_mm, out)
+
+    if contours_touch:  # on the ribbons if there are any, and otherwise on the contours
+        _measure_matcher_error(side_a, side_b, middles, thickness_step_mm, out)
+
+
+@njit(cache=True)
+def _measure_pairs(
+    profiles: Profiles, pairs: np.ndarray, rotations: np.ndarray, translations_mm: np.ndarray, out: np.ndarray
+) -> None:
+    for k in range(len(pairs)):
+        _measure_pair(profiles, pairs[k], (rotations[k], translations_mm[k]), out[k])
+
+
+def match_properties(profiles: Profiles, posed_pairs: np.ndarray) -> np.ndarray:
+    """Of `PROPERTY_RECORD`, for a table of hypotheses or joins. What a pair lacks, as pictures do ribbons, is NaN."""
+    properties = blank_records(len(posed_pairs), PROPERTY_RECORD)
+    rotations = posed_pairs["rotation"].copy()
+    translations_mm = posed_pairs["translation"] * profiles.mm_per_px
+    _measure_pairs(profiles, fragment_pairs(posed_pairs), rotations, translations_mm, properties)
+    fronts_a = profiles.fronts.take(posed_pairs["a"])
+    fronts_b = profiles.fronts.take(posed_pairs["b"])
+    for statistic in FRONT_STATISTICS:
+        properties[f"front_{statistic}_l2"] = (fronts_a[statistic] - fronts_b[statistic]) ** 2
+    return properties

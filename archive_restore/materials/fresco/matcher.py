@@ -1,36 +1,27 @@
-"""The features, the pair network and the assembler."""
+"""Fresco pieces are assembled like torn ones, with a seam matcher and a prior on wear that allow for erosion."""
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
-from archive_restore.matching.feature_schema import FRESCO_FEATURES
-from archive_restore.settings import AssemblySettings, NetworkSettings
+from archive_restore.materials.fresco.fresco_schema import FRESCO_FEATURES
+from archive_restore.materials.torn.matcher import TornMatcher
+from archive_restore.settings import AssemblySettings
 
 if TYPE_CHECKING:
-    from torch import nn
-
     from archive_restore.assembly.assembler import Assembler
-    from archive_restore.assembly.found_joins import FragmentBatch
+    from archive_restore.matching.fragment_batch import FragmentBatch
     from archive_restore.matching.join_scorer import JoinScorer
     from archive_restore.matching.outlines import Layout
 
 
-class FrescoMatcher:
+class FrescoMatcher(TornMatcher):
     features = FRESCO_FEATURES
-
-    def new_pair_network(self, settings: NetworkSettings) -> nn.Module:
-        from archive_restore.models.pair_network import PairNetwork
-
-        return PairNetwork(settings)
 
     def new_assembler(
         self, batch: FragmentBatch, layout: Layout, scorer: JoinScorer, settings: AssemblySettings
     ) -> Assembler:
         from archive_restore.assembly.best_first import OutlineAssembler
+        from archive_restore.materials.fresco.eroded_seams import ErodedSeamMatcher, ErosionPrior
 
-        return OutlineAssembler(batch, layout, scorer, settings)
-
-    def preload(self) -> None:
-        import_module("scipy.sparse.linalg")
+        return OutlineAssembler(ErodedSeamMatcher(batch, layout, settings), ErosionPrior(), scorer)

@@ -1,0 +1,36 @@
+"""What every assembler is given. Fragments are numbered within their batch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from archive_restore.matching.constraints import CONSTRAINT, among_constraints
+
+UNKNOWN_MM_PER_PX = 0.7  # at the working scale, as for pieces about the size of a palm
+
+
+@dataclass(frozen=True)
+class FragmentBatch:
+    """The described fragments of one partition, all of one material and none without nodes."""
+
+    material: str  # TEMP-ALIAS: nothing in matching/ or assembly/ reads it
+    nodes: Sequence[np.ndarray]  # each fragment's described outline
+    details: Sequence[np.ndarray]  # whatever else the material's describer has stored of each
+    reverse_sides: np.ndarray  # (fragments,): the other side of the same piece, or -1
+    mirrors: np.ndarray  # (fragments, 2): the pose that takes the conjugate of a fragment's frame to its reverse side's
+    population: int  # fragments of this material in the whole archive: among few, a fair match is likelier true
+    mm_per_px: float = UNKNOWN_MM_PER_PX
+    constraints: np.ndarray = field(default_factory=lambda: np.empty(0, CONSTRAINT))
+
+    @property
+    def counts(self) -> np.ndarray:
+        """Each fragment's number of nodes."""
+        return np.array([len(rows) for rows in self.nodes])
+
+    def forbids(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Whether a reviewer has said that each pair (a, b) does not join."""
+        wrong = self.constraints[~self.constraints["right"]]
+        return among_constraints(wrong, a, b)

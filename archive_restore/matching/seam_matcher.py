@@ -1,0 +1,116 @@
+"""Matching of outlines, from candidate pairs to measured seams. A material changes it by making a subclass."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from archive_restore.geometry.poses import Pose
+from archive_restore.matching.feature_schema import OUTLINE_FEATURES, Schema
+from archive_restore.matching.fragment_batch import FragmentBatch
+from archive_restore.matching.group_fitting import fit_groups
+from archive_restore.matching.hypotheses import ANY_NODE, match_pairs
+from archive_restore.matching.outlines import Layout, assembly_pose, gather_outlines, pair_pose
+from archive_restore.matching.seams import POSE_HYPOTHESIS, SHORTEST_SEAM_NODES, Seams, fragment_pairs
+from archive_restore.matching.verification import Verified, verify_backs, verify_hypotheses
+from archive_restore.settings import AssemblySettings
+
+SNAP_PX = 12.0  # a reviewer's pose is refitted only if that moves the seam less than this
+SNAP_SEARCH_STRIDE = 4  # one point of a in so many is enough to find roughly where b comes nearest
+
+
+class SeamMatcher:
+    """Finds and measures the seams between a batch's assemblies, as `layout` has them at the time."""
+
+    schema: Schema = OUTLINE_FEATURES
+    gap_spread_px = 0.0  # see `Outlines`. With 0, edges are fitted to meet
+
+    def __init__(self, batch: FragmentBatch, layout: Layout, settings: AssemblySettings) -> None:
+        self.batch = batch
+        self.layout = layout
+        self.settings = settings
+        self.outlines = gather_outlines(batch.nodes, batch.reverse_sides, batch.mirrors, self.gap_spread_px)
+
+    def propose(self, candidates: np.ndarray) -> np.ndarray:
+        """Of `POSE_HYPOTHESIS`: the ways that these candidates may fit."""
+        apart = self.layout.apart(candidates)
+        return self.match(fragment_pairs(apart), votes=apart["votes"])
+
+    def match(
+        self, pairs: np.ndarray, start_nodes: np.ndarray | None = None, votes: np.ndarray | int = 0
+    ) -> np.ndarray:
+        """Of `POSE_HYPOTHESIS`: the ways worth verifying for each pair. See `match_pairs` for `start_nodes`."""
+        if start_nodes is None:
+            start_nodes = np.full(pairs.shape, ANY_NODE)
+        most = self.hypotheses_per_pair()
+        hypotheses = match_pairs(self.outlines, self.layout, pairs.astype(np.int64), start_nodes, most)
+        hypotheses["votes"] = np.reshape(votes, (-1, 1))
+        scores = hypotheses["score"]
+        return hypotheses[self.worth_verifying(pairs, scores) & (scores > 0)]
+
+    def verify(self, hypotheses: np.ndarray) -> Seams:
+        """The distinct seams that these hypotheses stand for, less those that overlap or that a verdict forbids."""
+        apart = self.layout.apart(hypotheses)
+        verified = verify_hypotheses(self.outlines, self.layout, apart, self.schema, self.settings)
+        self.measure_verified(verified)
+        seams = verified.seams
+        if self.outlines.any_two_sided():
+            seams = seams.select(verify_backs(self.outlines, self.layout, seams, self.settings.overlap_veto))
+        if len(self.batch.constraints):
+            seams = seams.select(~self._is_forbidden(seams))
+        return seams
+
+    def snap(self, a: int, b: int, pose: Pose) -> np.ndarray:
+        """One `POSE_HYPOTHESIS`: the fit nearest to a pose of `b` in `a`'s frame, or that pose with a score of 0."""
+        rotation, translation = pose
+        place = self._nearest_place(a, b, pose)
+        start = assembly_pose(self.layout, a, b, pose)
+        fit = fit_groups(self.outlines, self.layout, np.array([a]), np.array([b]), start, False)
+        fitted_rotation, fitted_translation = pair_pose(self.layout, a, b, fit.pose)
+        moved_px = abs((fitted_rotation - rotation) * place + fitted_translation - translation)
+
+        snapped = np.zeros(1, POSE_HYPOTHESIS)
+        snapped["a"] = a
+        snapped["b"] = b
+        snapped["place"] = place
+        if fit.score > 0 and moved_px < SNAP_PX:
+            rotation = fitted_rotation
+            translation = fitted_translation
+            snapped["score"] = fit.score
+        snapped["rotation"] = rotation
+        snapped["translation"] = translation
+        return snapped
+
+    def _nearest_place(self, a: int, b: int, pose: Pose) -> complex:
+        """The point of `b`, in its own frame, that the pose brings nearest to `a`."""
+        rotation, translation = pose
+        points_a = self.outlines.points_of(a)[::SNAP_SEARCH_STRIDE]
+        points_b = self.outlines.points_of(b)
+        distances = np.abs(rotation * points_b[:, None] + translation - points_a)
+        return points_b[distances.min(1).argmin()]
+
+    def _is_forbidden(self, seams: Seams) -> np.ndarray:
+        """Whether each seam was grown from a forbidden pair, or brings forbidden pairs together along the way."""
+        a, b = self.outlines.fragments_of(seams.nodes.T)
+        count = len(seams.hypotheses)
+        seam_of_node = np.arange(count).repeat(seams.lengths)
+        forbidden_nodes = np.bincount(seam_of_node, self.batch.forbids(a, b), count)
+        own_pair = self.batch.forbids(seams.hypotheses["a"], seams.hypotheses["b"])
+        return own_pair | (forbidden_nodes >= SHORTEST_SEAM_NODES)
+
+    # The rest is there to be overridden.
+
+    def hypotheses_per_pair(self) -> int:
+        return self.settings.hypotheses
+
+    def worth_verifying(self, pairs: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """(pairs, hypotheses), as are the scores: which hypotheses go on. Here, the best of each pair."""
+        return np.arange(scores.shape[1]) == scores.argmax(1)[:, None]
+
+    def measure_verified(self, verified: Verified) -> None:
+        """Fills in any features of the material's own, for seams that have just been verified."""
+
+    def measure_before_scoring(self, seams: Seams, rows: np.ndarray) -> None:
+        """Fills in any that are too costly to measure for every seam. These rows' rivals are known by now."""
+
+    def annotate(self, joins: np.ndarray) -> None:
+        """Fills in any fields of the reported joins that only the material can."""
