@@ -1,1 +1,0 @@
-from archive_restore.runtime.executor import Executor as Session  # TEMP-ALIAS  # noqa: F401
