@@ -12,48 +12,37 @@ from threading import Event
 from typing import TYPE_CHECKING
 
 from archive_restore.archive.archive import Archive
-from archive_restore.archive.folders import open_folder
+from archive_restore.archive.locations import Location, open_folder
 from archive_restore.archive.manifests import manifest_name
-from archive_restore.archive.verdict_log import VerdictLog
-from archive_restore.errors import RestoreError, StorageError
+from archive_restore.errors import RestoreError, SettingsError, StorageError
 from archive_restore.export.outputs import Exported, Wanted, claim, write_outputs
-from archive_restore.materials.registry import material_named
+from archive_restore.export.scan_list import HeldScan, list_held_scans, save_held_scans
+from archive_restore.materials.registry import DEFAULT_MATERIAL, material_named
 from archive_restore.materials.weights_folders import Models, read_weights
 from archive_restore.monitoring.status import Status, keep_census, status_of
-from archive_restore.pipeline import run as running
-from archive_restore.pipeline import verify as upkeep
-from archive_restore.pipeline.apply_verdicts import last_amender
-from archive_restore.pipeline.verify import Verified
-from archive_restore.pipeline.watching import settled_deliveries
-from archive_restore.readers.verdict_table import read_verdicts
+from archive_restore.pipeline.collect_garbage import check_erased, collect_garbage
+from archive_restore.pipeline.loaded_archive import load_as_last_run
+from archive_restore.pipeline.pending import run_pending
+from archive_restore.pipeline.verdict_tables import Judged, known_joins, store_table
+from archive_restore.pipeline.verify import Verified, verify_archive
+from archive_restore.pipeline.watching import settled_listings
+from archive_restore.pipeline.withdraw import Action, withdraw
+from archive_restore.results.choices import choose, last_choices
 from archive_restore.results.inventory import Inventory
-from archive_restore.results.result import Result, name
-from archive_restore.results.run_plan import plan_run
-from archive_restore.results.stored_result import last_metadata
 from archive_restore.runtime.preflight import check_lasting, check_paths
 from archive_restore.runtime.progress import Progress
 from archive_restore.runtime.workers import Workers
-from archive_restore.settings import (
-    Format,
-    Material,
-    MaterialName,
-    Recommender,
-    Settings,
-    SimulationSettings,
-    TrainingSettings,
-    Units,
-)
-from archive_restore.stages import ingest as ingesting
-from archive_restore.stages.ingest import Ingested
-from archive_restore.stages.scan_listing import Delivery, read_file, take_delivery
-from archive_restore.verdicts import resolve as judging
-from archive_restore.verdicts.overturning import constraints_of
+from archive_restore.settings import Format, Recommender, Settings, SimulationSettings, TrainingSettings, Units
+from archive_restore.stages.ingest import Ingested, ingest_listing
+from archive_restore.stages.scan_listing import IngestOptions, ScanListing, take_listing
 
 if TYPE_CHECKING:
+    from archive_restore.export.restoration import Restoration
     from archive_restore.training.refit import Refitted
 
-Location = str | os.PathLike[str]
-WeightsFolders = Location | Sequence[Location] | None  # each replaces the shipped weights of its own material
+WeightsFolders = Location | Sequence[Location] | None  # each replaces the weights of its own material
+
+IDLE_MINUTES = 60  # after which a silent job is taken for dead
 
 
 @dataclass(frozen=True)
@@ -63,46 +52,41 @@ class Restored:
     exported: Exported
 
 
-@dataclass(frozen=True)
-class Judged:
-    stored: int
-    repeated: int  # rows that said what was in force already
-    applied: bool  # False if they wait for the next `run`
-    unmet: list[tuple[str, str]]  # pairs whose verdict the result goes against
+def _check_paths_at_start(archive: Archive, workers: Workers, listing: ScanListing | None = None) -> None:
+    samples = {archive.folder: manifest_name(archive.number)}
+    if listing and (scan := next((scan for scan in listing.scans.values() if scan.size), None)):
+        samples[listing.folder] = scan.file
+    workers.on_start = partial(check_paths, samples)
 
 
 @contextmanager
-def _job(archive: Archive, pool: Workers, delivery: Delivery | None = None) -> Iterator[Workers]:
-    _check_at_start(archive, pool, delivery)
-    with archive.job(), pool:
-        yield pool
-
-
-def _check_at_start(archive: Archive, pool: Workers, delivery: Delivery | None = None) -> None:
-    scans = [scan for scan in delivery.scans.values() if scan.size][:1] if delivery else []
-    samples = {archive.folder: manifest_name(0)} | ({delivery.folder: scans[0].file} if delivery and scans else {})
-    pool.on_start = partial(check_paths, samples)
+def _job(archive: Archive, workers: Workers, listing: ScanListing | None = None) -> Iterator[Workers]:
+    _check_paths_at_start(archive, workers, listing)
+    with archive.job(), workers:
+        yield workers
 
 
 def _models(folders: WeightsFolders) -> Models:
-    return Models(map(Path, [folders] if isinstance(folders, str | os.PathLike) else folders or ()))
+    if isinstance(folders, str | os.PathLike):
+        folders = [folders]
+    return Models(map(Path, folders or ()))
 
 
-def _delivery(
-    scans: Location, archive: Location, material: Material, catalogue: Location | None, dpi: float | None,
-    units: Units | None, may_be_empty: bool = False,
-) -> Delivery:  # fmt: skip
+def _options(material: str, catalogue: Location | None, dpi: float | None, units: Units | None) -> IngestOptions:
+    return IngestOptions("" if material == "auto" else material, catalogue, dpi, units)
+
+
+def _listing(scans: Location, archive: Location, options: IngestOptions, may_be_empty: bool = False) -> ScanListing:
     check_lasting(open_folder(archive))
-    delivery = take_delivery(scans, catalogue, dpi, "" if material == "auto" else material, units, may_be_empty)
-    if delivery.folder.url == open_folder(archive).url:
-        raise RestoreError(f"{delivery.folder.url} holds the scans: the archive needs a folder of its own")
-    return delivery
+    if open_folder(scans).url == open_folder(archive).url:
+        raise RestoreError(f"{open_folder(scans).url} holds the scans: the archive needs a folder of its own")
+    return take_listing(scans, options, may_be_empty)
 
 
-def _run(inventory: Inventory, pool: Workers, settings: Settings | None, models: Models) -> bool:
-    changed = running.run(inventory, pool, plan_run(inventory, settings or Settings(), models))
-    keep_census(inventory)
-    return changed
+def _ingest(inventory: Inventory, workers: Workers, listing: ScanListing, given: Models) -> tuple[Ingested, Inventory]:
+    """The segmenter is that of the weights given, or else of those that the archive remembers."""
+    models = given if DEFAULT_MATERIAL.name in given else last_choices(inventory.archive).models
+    return ingest_listing(inventory, workers, listing, models[DEFAULT_MATERIAL.name])
 
 
 def restore(
@@ -110,12 +94,13 @@ def restore(
     archive: Location,
     out: Location,
     *,
-    material: Material = "auto",
+    material: str = "auto",
     catalogue: Location | None = None,
     dpi: float | None = None,
     units: Units | None = None,
     settings: Settings | None = None,
     weights: WeightsFolders = None,
+    defaults: bool = False,
     pictures: bool = True,
     recommender: Recommender = "default",
     formats: Sequence[Format] = (),
@@ -124,16 +109,20 @@ def restore(
     metrics_port: int | None = None,
     progress: bool = False,
 ) -> Restored:
-    """`ingest`, `run` and `export`, on one start of Ray."""
-    delivery, target = _delivery(scans, archive, material, catalogue, dpi, units), open_folder(out)
-    models, wanted = _models(weights), Wanted(pictures, recommender, formats, (), base_url)
-    if delivery.folder.url == target.url:
+    """`ingest`, `run` and `export`, on one start of the workers."""
+    listing = _listing(scans, archive, _options(material, catalogue, dpi, units))
+    given = _models(weights)
+    wanted = Wanted(pictures, recommender, formats, (), base_url)
+    target = open_folder(out)
+    if listing.folder.url == target.url:
         raise RestoreError(f"{target.url} holds the scans: the output needs a folder of its own")
     opened = Archive(archive, create=True)
+    choices = choose(opened, settings, given, defaults)
     claim(target)
-    with _job(opened, Workers(workers, Progress(progress), metrics_port), delivery) as pool:
-        ingested, inventory = ingesting.ingest(Inventory(opened), pool, delivery, models["torn"])
-        changed = _run(inventory, pool, settings, models)
+    with _job(opened, Workers(workers, Progress(progress), metrics_port), listing) as pool:
+        ingested, inventory = ingest_listing(Inventory(opened), pool, listing, choices.models[DEFAULT_MATERIAL.name])
+        changed = run_pending(inventory, pool, choices)
+        keep_census(inventory)
         return Restored(ingested, changed, write_outputs(inventory.current(), pool, target, wanted))
 
 
@@ -141,7 +130,7 @@ def ingest(
     scans: Location,
     archive: Location,
     *,
-    material: Material = "auto",
+    material: str = "auto",
     catalogue: Location | None = None,
     dpi: float | None = None,
     units: Units | None = None,
@@ -151,10 +140,11 @@ def ingest(
     progress: bool = False,
 ) -> Ingested:
     """Adds the scans that are new or changed, and makes the archive if there is none."""
-    delivery, models = _delivery(scans, archive, material, catalogue, dpi, units), _models(weights)
+    listing = _listing(scans, archive, _options(material, catalogue, dpi, units))
+    given = _models(weights)
     opened = Archive(archive, create=True)
-    with _job(opened, Workers(workers, Progress(progress), metrics_port), delivery) as pool:
-        return ingesting.ingest(Inventory(opened), pool, delivery, models["torn"])[0]
+    with _job(opened, Workers(workers, Progress(progress), metrics_port), listing) as pool:
+        return _ingest(Inventory(opened), pool, listing, given)[0]
 
 
 def watch(
@@ -163,7 +153,7 @@ def watch(
     *,
     quiet_seconds: float = 15,
     stop: Event | None = None,
-    material: Material = "auto",
+    material: str = "auto",
     catalogue: Location | None = None,
     dpi: float | None = None,
     units: Units | None = None,
@@ -173,14 +163,16 @@ def watch(
     progress: bool = False,
 ) -> Iterator[Ingested]:
     """`ingest --watch`: ingests scans as they arrive and settle, and yields each time, until `stop` is set."""
-    take, models = partial(_delivery, scans, archive, material, catalogue, dpi, units, True), _models(weights)
-    take()
-    inventory = Inventory(opened := Archive(archive, create=True))
+    take = partial(_listing, scans, archive, _options(material, catalogue, dpi, units), may_be_empty=True)
+    take()  # a bad folder or catalogue is refused before the archive is made
+    given = _models(weights)
+    opened = Archive(archive, create=True)
+    inventory = Inventory(opened)
     with Workers(workers, Progress(progress), metrics_port) as pool:
-        for delivery in settled_deliveries(take, quiet_seconds, stop or Event()):
-            _check_at_start(opened, pool, delivery)
-            with opened.job():  # between deliveries it is no job, so not a stalled one
-                done, inventory = ingesting.ingest(inventory.current(), pool, delivery, models["torn"])
+        for listing in settled_listings(take, quiet_seconds, stop or Event()):
+            _check_paths_at_start(opened, pool, listing)
+            with opened.job():  # between arrivals it is no job, so not a stalled one
+                done, inventory = _ingest(inventory.current(), pool, listing, given)
             yield done
 
 
@@ -189,13 +181,22 @@ def run(
     *,
     settings: Settings | None = None,
     weights: WeightsFolders = None,
+    defaults: bool = False,
     workers: int | None = None,
     metrics_port: int | None = None,
     progress: bool = False,
 ) -> bool:
-    """Matches and assembles whatever is pending, and says whether anything was."""
-    with _job(opened := Archive(archive), Workers(workers, Progress(progress), metrics_port)) as pool:
-        return _run(Inventory(opened), pool, settings, _models(weights))
+    """Matches and assembles whatever is pending, and says whether anything was.
+
+    The archive remembers `settings` and `weights` until others are given, or `defaults` is set.
+    """
+    opened = Archive(archive)
+    choices = choose(opened, settings, _models(weights), defaults)
+    with _job(opened, Workers(workers, Progress(progress), metrics_port)) as pool:
+        inventory = Inventory(opened)
+        changed = run_pending(inventory, pool, choices)
+        keep_census(inventory)
+        return changed
 
 
 def export(
@@ -211,25 +212,19 @@ def export(
     progress: bool = False,
 ) -> Exported:
     """Writes the last finished run."""
-    opened, wanted = Archive(archive), Wanted(pictures, recommender, formats, only, base_url)
+    opened = Archive(archive)
+    wanted = Wanted(pictures, recommender, formats, only, base_url)
     with ExitStack() as stack:
         with suppress(StorageError):  # a read-only archive can be exported too
             stack.enter_context(opened.job())
         pool = stack.enter_context(Workers(workers, Progress(progress)))
-        _check_at_start(opened, pool)
+        _check_paths_at_start(opened, pool)
         return write_outputs(Inventory(opened), pool, open_folder(out), wanted)
 
 
 def verdicts(table: Location, archive: Location, *, who: str = "") -> Judged:
     """Stores a table of verdicts, all or none, and solves the assemblies concerned again."""
-    rows, inventory = read_verdicts(os.fspath(table), read_file(table)), Inventory(opened := Archive(archive))
-    log, names = VerdictLog(opened.folder), judging.names_in(inventory)
-    stored = judging.record(log, names, names.opinions(rows), who)
-    with opened.job():
-        last_amender(inventory).amend(log)
-        applied = last_metadata(opened).get("verdicts", -1) >= len(log.batches)
-        unmet = [(name("f", v.a), name("f", v.b)) for v in Result(inventory, log).unmet()] if applied else []
-    return Judged(len(stored), len(rows) - len(stored), applied, unmet)
+    return store_table(Inventory(Archive(archive)), table, who)
 
 
 def review(
@@ -250,10 +245,35 @@ def metrics(
     return serve_metrics(Archive(archive), host, port, every_seconds)
 
 
-def remove(scans: Sequence[Location], archive: Location, *, undo: bool = False) -> int:
-    """Withdraws scans, named as in `placements.csv` or by path, or whole folders. Returns how many."""
+def remove(scans: Sequence[Location], archive: Location, *, undo: bool = False, erase: bool = False) -> int:
+    """Withdraws scans, by their file or id in `placements.csv`, by path or by folder. Returns how many.
+
+    With `erase`, their bytes are deleted from the archive too.
+    """
+    if undo and erase:
+        raise SettingsError("give either --undo or --erase")
+    action: Action = "undo" if undo else "withdraw"
     with Archive(archive).job() as opened:
-        return ingesting.withdraw(opened, {os.fspath(scan): open_folder(scan).url for scan in scans}, undo)
+        changed = withdraw(Inventory(opened), [os.fspath(scan) for scan in scans], "erase" if erase else action)
+    if erase:
+        collect_garbage(opened, 60 * IDLE_MINUTES)
+        check_erased(opened)
+    return changed
+
+
+def scans(archive: Location, *, save: Location | None = None) -> list[HeldScan]:
+    """Every scan that the archive holds or has held. With `save`, their own files are written into that folder."""
+    inventory = Inventory(Archive(archive))
+    if save:
+        save_held_scans(inventory, open_folder(save))
+    return list_held_scans(inventory)
+
+
+def results(archive: Location) -> Restoration:
+    """The last finished run: its tables, its pictures, and any fragment's best partners."""
+    from archive_restore.export.restoration import Restoration
+
+    return Restoration(Archive(archive))
 
 
 def status(archive: Location) -> Status:
@@ -261,16 +281,16 @@ def status(archive: Location) -> Status:
 
 
 def verify(archive: Location, *, workers: int | None = None, progress: bool = False) -> Verified:
-    """Checks every checksum, and recomputes what is damaged where that is possible."""
+    """Checks every checksum, and makes good what is damaged where that is possible."""
     opened = Archive(archive, salvage=True)
-    manifests = [str(error) for error in opened.damage]
-    with _job(opened, Workers(workers, Progress(progress))) as pool:
-        return upkeep.verify(opened, pool, manifests)
+    with Workers(workers, Progress(progress)) as pool:
+        _check_paths_at_start(opened, pool)
+        return verify_archive(opened, pool)
 
 
-def gc(archive: Location, *, idle_minutes: float = 60) -> tuple[int, int]:
+def gc(archive: Location, *, idle_minutes: float = IDLE_MINUTES) -> tuple[int, int]:
     """Deletes what nothing needs, and returns the segments and bytes freed."""
-    return upkeep.collect_garbage(Archive(archive), 60 * idle_minutes)
+    return collect_garbage(Archive(archive), 60 * idle_minutes)
 
 
 def simulate(pictures: Sequence[Location], out: Location, settings: SimulationSettings | None = None) -> int:
@@ -284,7 +304,7 @@ def train(
     pictures: Sequence[Location],
     out: Location,
     *,
-    material: MaterialName = "torn",
+    material: str = DEFAULT_MATERIAL.name,
     settings: TrainingSettings | None = None,
     start_from: Location | None = None,
     device: str = "auto",
@@ -294,11 +314,9 @@ def train(
     """Writes a weights folder to `out`. Called again after an interruption, it goes on from its checkpoints there."""
     from archive_restore.training.train import train_weights
 
-    start = (
-        read_weights(material_named(material).shipped_weights if start_from == "shipped" else Path(start_from))
-        if start_from
-        else None
-    )
+    if start_from == "shipped":
+        start_from = material_named(material).shipped_weights
+    start = read_weights(Path(start_from)) if start_from else None
     paths = [Path(p) for p in pictures]
     train_weights(paths, Path(out), material, settings or TrainingSettings(), start, device, seed, Progress(progress))
 
@@ -308,22 +326,15 @@ def refit(
     out: Location,
     *,
     joins: Location | None = None,
-    material: MaterialName | None = None,
+    material: str | None = None,
     progress: bool = False,
 ) -> Refitted:
     """`train --archive`: refits the join classifier from the archive's verdicts and any table of known `joins`."""
     from archive_restore.training.refit import refit as refit_trees
 
     with Archive(archive).job() as opened:
-        amender = last_amender(inventory := Inventory(opened))
-        names, known = judging.names_in(inventory), VerdictLog(opened.folder).standing()
-        rows = read_verdicts(os.fspath(joins), read_file(joins), known_joins=True) if joins else []
-        known |= {
-            (v.a, v.b): v for v in judging.as_verdicts(names, names.opinions(rows), known, "") if v.verdict != "undo"
-        }
-        return refit_trees(
-            amender, constraints_of(known.values(), amender.loose.placed), material, Path(out), Progress(progress)
-        )
+        loaded = load_as_last_run(Inventory(opened))
+        return refit_trees(loaded, known_joins(loaded, joins), material, Path(out), Progress(progress))
 
 
 def evaluate(

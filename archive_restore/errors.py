@@ -11,11 +11,15 @@ class ScanError(RestoreError):
     """One scan cannot be used. The run sets it aside and goes on."""
 
 
-CAUSES = {  # of rejections, each with words from its messages
-    "limit": "over the limit", "damaged": "damaged or cut short|is empty", "unreadable": "cannot be read",
-    "crash": "crashed|could not be processed", "format": "not a TIFF|not supported", "units": "units|millimetres",
+CAUSES = {  # of rejections, each with words from its messages. The first that fits is the one
+    "limit": "over the limit",
+    "damaged": "damaged or cut short|is empty",
+    "unreadable": "cannot be read",
+    "crash": "crashed|could not be processed",
+    "format": "not a TIFF|not supported",
+    "units": "units|millimetres",
     "content": "",
-}  # fmt: skip
+}
 
 
 def rejection_cause(reason: str) -> str:

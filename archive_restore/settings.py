@@ -12,14 +12,12 @@ from typing import Any, Literal, TypeVar
 from archive_restore.errors import SettingsError
 
 DamageName = Literal["normal", "hard", "severe", "worn", "varied"]
-Material = Literal["auto", "torn", "strips", "fresco"]
-MaterialName = str
-MATERIALS: tuple[MaterialName, ...] = ("torn", "strips", "fresco")
 Recommender = Literal["default", "opt-r", "opt-rl", "unc-r", "unc-rl"]
 Format = Literal["tiff", "ora", "iiif", "pdf"]
 Units = Literal["mm", "cm", "m", "in"]
 BackingName = Literal["blue", "black", "white", "mixed"]
 MAX_SIMULATED_PIECES = 20_000
+MAX_FOREIGN_SHARE = 0.9
 Section = TypeVar("Section")
 
 
@@ -64,17 +62,15 @@ class SimulationSettings:
     plates: BackingName | None = None  # lay the pieces out on this backing, and not one to a file
     two_sided: bool = False
     seed: int = 0
-    material: MaterialName = "torn"
-    slabs: bool = False  # frescoes as 3D scans
+    material: str = ""  # the default material, if it is empty
+    slabs: bool = False  # write 3D scans
     foreign_share: float = 0  # of the pieces, which belong to nothing
 
     def __post_init__(self) -> None:
         if not 1 <= self.pieces[0] <= self.pieces[1] <= MAX_SIMULATED_PIECES:
             raise SettingsError(f"the least and most pieces must lie in that order from 1 to {MAX_SIMULATED_PIECES:,}")
-        if (self.slabs and (self.material != "fresco" or self.plates)) or (self.two_sided and self.material != "torn"):
-            raise SettingsError("slabs are frescoes and lie on no plate, and only torn pieces have two sides")
-        if not 0 <= self.foreign_share <= 0.9 or (self.foreign_share and self.material == "strips"):
-            raise SettingsError("the foreign share must lie from 0 to 0.9, and is not for strips")
+        if not 0 <= self.foreign_share <= MAX_FOREIGN_SHARE:
+            raise SettingsError(f"the foreign share must lie from 0 to {MAX_FOREIGN_SHARE}")
 
 
 @dataclass(frozen=True)
@@ -116,18 +112,23 @@ class Settings:
     assembly: AssemblySettings = field(default_factory=AssemblySettings)
 
 
-def _value(name: str, value: Any, default: Any) -> Any:
+_WANTED = {bool: "true or false", int: "a whole number above 0", float: "a number above 0", tuple: "a list"}
+
+
+def _checked(name: str, value: Any, default: Any) -> Any:
+    """A value from a file, in the type of its default. A default of None stands for a number that is chosen."""
     if is_dataclass(default) and isinstance(value, Mapping):
         return overridden(default, value)
     if isinstance(default, tuple) and isinstance(value, list | tuple):
-        return tuple(_value(name, item, default[0]) for item in value)
+        return tuple(_checked(name, item, default[0]) for item in value)
+    if value is None and default is None:
+        return None
     kind = float if default is None else type(default)
-    if (value is None and default is None) or (kind is bool and isinstance(value, bool)):
+    if kind is bool and isinstance(value, bool):
         return value
     if kind in (int, float) and type(value) in (int, kind) and 0 < value < math.inf:
         return kind(value)
-    wanted = {bool: "true or false", int: "a whole number above 0", float: "a number above 0", tuple: "a list"}
-    raise SettingsError(f"{name} must be {wanted.get(kind, 'a table')}, not {value!r}")
+    raise SettingsError(f"{name} must be {_WANTED.get(kind, 'a table')}, not {value!r}")
 
 
 def overridden(defaults: Section, values: Mapping[str, Any]) -> Section:
@@ -135,7 +136,7 @@ def overridden(defaults: Section, values: Mapping[str, Any]) -> Section:
     known = [setting.name for setting in fields(section)]
     if unknown := [name for name in values if name not in known]:
         raise SettingsError(f"{unknown[0]} is not a setting; here they are {', '.join(known)}")
-    return replace(section, **{name: _value(name, value, getattr(section, name)) for name, value in values.items()})
+    return replace(section, **{name: _checked(name, value, getattr(section, name)) for name, value in values.items()})
 
 
 def read_settings(path: Path | None, defaults: Section) -> Section:

@@ -22,7 +22,7 @@ from million import source
 from plates import large_plates
 from timing import COMMAND, Cost, measure, report, report_paper
 
-from archive_restore.archive.folders import open_folder
+from archive_restore.archive.locations import open_folder
 from archive_restore.settings import SimulationSettings
 
 KINDS = {

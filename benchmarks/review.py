@@ -37,7 +37,7 @@ class Reviewer:
             )
             self.truth.fragments[name] = replace(self.truth.fragments[name], centre=rows[name].centre)
         self.rows = {self.session.view.member(row.fragment): replace(row, fragment=name) for name, row in rows.items()}
-        self.origins = result.inventory.stored["origin"][result.inventory.live][result.numbers]
+        self.origins = result.inventory.batches.fragments["origin"][result.inventory.live][result.numbers]
         self.joins = scoring.spanning_joins(self.truth.pairs)
 
     def _placed(self, poses: dict[int, tuple[object, complex, complex]]) -> dict[str, scoring.Placement]:

@@ -14,9 +14,10 @@ from common import SEED, Bench, main
 from timing import Cost, measure, report, report_paper
 
 from archive_restore.archive.archive import Archive
-from archive_restore.archive.folders import open_folder
+from archive_restore.archive.locations import open_folder
+from archive_restore.results.choices import last_choices
 from archive_restore.results.inventory import Inventory
-from archive_restore.results.run_plan import last_choices, plan_run
+from archive_restore.results.run_plan import plan_run
 from archive_restore.retrieval.inverted_index import nearest_lists, search_shard
 from archive_restore.retrieval.stretches import pick_queries
 from archive_restore.settings import SearchSettings, SimulationSettings

@@ -29,11 +29,6 @@ def workers():
 
 
 @pytest.fixture(scope="session")
-def shared_ray(workers):  # TEMP-ALIAS
-    return workers
-
-
-@pytest.fixture(scope="session")
 def minio(tmp_path_factory):
     with minio_server(need("minio"), tmp_path_factory.mktemp("minio")):
         yield S3_PORT

@@ -4,11 +4,12 @@ import http.client
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+REFUSALS = ("AccessDenied", "InvalidObjectState")
 SLOW_DOWN = b"<Error><Code>SlowDown</Code><Message>Please reduce your request rate.</Message></Error>"
 
 
 class FlakyS3(ThreadingHTTPServer):
-    """`script(method, path)` answers "throttle", "drop", "lose reply", "cut body" or None for each request."""
+    """`script(method, path)` answers "throttle", "drop", "lose reply", "cut body", an error's code or None."""
 
     def __init__(self, upstream_port, script):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -27,7 +28,10 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         fault = self.server.script(self.command, self.path)
         status, headers, reply = 503, [("Content-Length", str(len(SLOW_DOWN)))], SLOW_DOWN
-        if fault not in ("throttle", "drop"):
+        if fault in REFUSALS:
+            reply = f"<Error><Code>{fault}</Code><Message>Refused.</Message></Error>".encode()
+            status, headers = 403, [("Content-Length", str(len(reply)))]
+        elif fault not in ("throttle", "drop"):
             upstream = http.client.HTTPConnection("127.0.0.1", self.server.upstream_port)
             upstream.request(self.command, self.path, body, dict(self.headers))
             response = upstream.getresponse()

@@ -5,7 +5,7 @@ import pytest
 
 from archive_restore.errors import CatalogueError
 from archive_restore.readers.catalogue import Details, match_rows, read_catalogue_rows
-from archive_restore.stages.scan_listing import take_delivery
+from archive_restore.stages.scan_listing import IngestOptions, take_listing
 
 FILES = ["box 1/Plate_A.tif", "box 1/plate_b.tif", "box 2/plate_b.tif"]
 CLEAN = (
@@ -94,4 +94,4 @@ def test_a_catalogue_of_other_scans_is_refused(tmp_path):
     (tmp_path / "box 1/Plate_A.tif").touch()
     (tmp_path / "c.csv").write_text("file\nbox 3/Plate_A.tif\n")
     with pytest.raises(CatalogueError, match="none of its files is among the scans"):
-        take_delivery(tmp_path, tmp_path / "c.csv", None, "", None)
+        take_listing(tmp_path, IngestOptions(catalogue=tmp_path / "c.csv"))

@@ -32,7 +32,7 @@ def slab_of(data, kind, units="", texture=None):
 
 
 @pytest.fixture(scope="module")
-def walls(shared_ray, tmp_path_factory):
+def walls(tmp_path_factory):
     folder = tmp_path_factory.mktemp("walls")
     api.simulate(PHOTOS[:3], folder, SimulationSettings("hard", (24, 24), material="fresco", seed=3))
     restore(folder, material="fresco")
@@ -57,7 +57,7 @@ def test_front_contour_ribbon_and_thickness_of_a_known_slab(kind):
     assert (front[..., 1][front[..., 3] == 255] < 100).mean() == pytest.approx(0 if kind == "stl" else 0.5, abs=0.06)
 
 
-def test_an_obj_takes_its_paint_from_the_picture_beside_it(shared_ray, tmp_path):
+def test_an_obj_takes_its_paint_from_the_picture_beside_it(tmp_path):
     mesh, paint = wedge(), Image.new("RGB", (8, 8), (10, 30, 220))
     mesh.visual = trimesh.visual.TextureVisuals(mesh.vertices[:, :2] / 70, image=paint)
     (tmp_path / "scans").mkdir()
@@ -83,7 +83,7 @@ def test_what_is_no_slab_is_refused_with_the_cause(data, cause):
         slab_of(data, "ply")
 
 
-def test_implausible_units_are_refused_until_they_are_stated(shared_ray, tmp_path):
+def test_implausible_units_are_refused_until_they_are_stated(tmp_path):
     (tmp_path / "scans").mkdir()
     wedge().apply_scale(0.001).export(tmp_path / "scans/metres.stl")
     assert restore(tmp_path).exported.rejected == 1
@@ -93,7 +93,7 @@ def test_implausible_units_are_refused_until_they_are_stated(shared_ray, tmp_pat
     assert restore(tmp_path).ingested.read == 0
 
 
-def test_slabs_imply_fresco_and_come_out_placed_in_one_gltf(shared_ray, tmp_path):
+def test_slabs_imply_fresco_and_come_out_placed_in_one_gltf(tmp_path):
     api.simulate(PHOTOS[:2], tmp_path, SimulationSettings(pieces=(10, 10), material="fresco", slabs=True))
     restore(tmp_path, pictures=True)
     figures = api.evaluate(tmp_path, tmp_path / "out")

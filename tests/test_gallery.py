@@ -15,9 +15,7 @@ def page(browser):
     return browser.new_context(offline=True).new_page()
 
 
-def test_the_gallery_opens_from_disk_shows_every_picture_and_keeps_text_as_text(
-    shared_ray, tmp_path, page, monkeypatch
-):
+def test_the_gallery_opens_from_disk_shows_every_picture_and_keeps_text_as_text(tmp_path, page, monkeypatch):
     monkeypatch.setattr(gallery, "CARDS_PER_PAGE", 2)
     api.simulate(PHOTOS[1:4], tmp_path, SimulationSettings(pieces=(8, 8), longest_side_px=330, plates="blue"))
     shutil.move(next((tmp_path / "scans").iterdir()), tmp_path / "scans" / f"{MARKUP}.jpg")

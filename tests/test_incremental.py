@@ -7,14 +7,12 @@ from support import PHOTOS, assemblies, f1, files_by_source, pixels, restore, sa
 
 from archive_restore import api
 from archive_restore.archive.archive import Archive
-from archive_restore.errors import RestoreError
+from archive_restore.errors import RestoreError, WeightsError
 from archive_restore.materials.registry import material_named
 from archive_restore.models.weights import TREES
 from archive_restore.results.inventory import Inventory
 from archive_restore.settings import AssemblySettings, Settings, SimulationSettings
 from archive_restore.stages import ingest
-
-pytestmark = pytest.mark.usefixtures("shared_ray")
 
 
 def test_new_fragments_unite_old_assemblies_and_the_untouched_keep_their_ids_and_pictures(heap, own_heap):
@@ -47,7 +45,7 @@ def test_unchanged_scans_are_not_read_and_nothing_is_computed(restored, own_arch
 def test_copies_are_stored_once_and_each_has_a_row(own_heap, monkeypatch):
     monkeypatch.setattr(ingest, "SCANS_PER_BATCH", 20)
     shutil.copytree(own_heap / "scans", own_heap / "scans/copies")
-    assert restore(own_heap).exported.fragments == len(Inventory(Archive(own_heap / "archive")).stored) == 36
+    assert restore(own_heap).exported.fragments == len(Inventory(Archive(own_heap / "archive")).batches.fragments) == 36
     rows = table(own_heap / "out/placements.csv")
     assert len(rows) == 72
     assert len({(row["fragment"], row["assembly"], row["m02"]) for row in rows}) == 36
@@ -112,12 +110,28 @@ def test_new_settings_and_weights_recompute_only_what_depends_on_them(restored, 
 
     before, settings = Archive(own_archive).entries, Settings(assembly=AssemblySettings(hypotheses=2))
     assert api.run(own_archive, settings=settings)
-    assert kept() == {"scans", "nodes", "router", "index", "candidates"}
+    assert kept() == {"scans", "recognised", "nodes", "router", "index", "candidates"}
     weights = shutil.copytree(material_named("torn").shipped_weights, tmp_path / "weights")
     (weights / TREES).write_text((weights / TREES).read_text() + "\n")
     assert api.run(own_archive, settings=settings, weights=weights)
-    assert kept() == {"scans", "nodes", "router", "index", "candidates"}
+    assert kept() == {"scans", "recognised", "nodes", "router", "index", "candidates"}
     assert api.run(own_archive, settings=replace(settings, zoom=0.8))
-    assert kept() == {"scans"}
+    assert kept() == {"scans", "recognised"}
     assert api.export(own_archive, tmp_path / "out", pictures=False).new == 0
     assert assemblies(tmp_path / "out") == assemblies(restored / "out")
+
+
+def test_the_archive_remembers_settings_and_weights_until_others_or_the_defaults_are_asked_for(own_archive, tmp_path):
+    weights = shutil.copytree(material_named("torn").shipped_weights, tmp_path / "weights")
+    (weights / TREES).write_text((weights / TREES).read_text() + "\n")
+    assert api.run(own_archive, settings=Settings(assembly=AssemblySettings(thresholds=(1.0,))), weights=weights)
+    (weights / TREES).write_text("no trees")
+    with pytest.raises(WeightsError):
+        api.run(own_archive, weights=weights)
+    shutil.rmtree(weights)
+    api.gc(own_archive, idle_minutes=0)
+    assert not api.run(own_archive)
+    assert (api.status(own_archive).joins, api.status(own_archive).up_to_date) == (0, True)
+    assert api.run(own_archive, settings=Settings())
+    assert api.run(own_archive, defaults=True), "the weights had been kept"
+    assert not api.run(own_archive) and api.status(own_archive).assemblies == 3

@@ -10,7 +10,8 @@ import pytest
 from support import table
 
 from archive_restore import api
-from archive_restore.archive.folders import DiskFolder, open_folder
+from archive_restore.archive.disk import DiskFolder
+from archive_restore.archive.locations import open_folder
 from archive_restore.export import checksums
 from archive_restore.export.output_folder import OutputFolder
 from archive_restore.results.export_ledger import OUTPUT_MARK, exported_files

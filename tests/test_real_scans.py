@@ -15,8 +15,6 @@ from archive_restore.geometry.poses import compose, from_matrix, to_matrix
 from archive_restore.matching.mirrored_outlines import pair_sides
 from archive_restore.settings import SimulationSettings
 
-pytestmark = pytest.mark.usefixtures("shared_ray")
-
 
 def rescan(folder, change):
     """`change(number, rgba, path)` saves a scan anew, and returns its path and how much it was enlarged."""

@@ -9,8 +9,8 @@ from support import pixels, table
 
 from archive_restore import api
 from archive_restore.archive.archive import Archive
-from archive_restore.archive.folders import DiskFolder
-from archive_restore.archive.tables import Scan
+from archive_restore.archive.disk import DiskFolder
+from archive_restore.archive.scan_records import Scan
 from archive_restore.errors import ArchiveError, SettingsError, VerdictError
 from archive_restore.export.restoration import Restoration
 from archive_restore.results.scan_labels import ScanLabels

@@ -13,8 +13,6 @@ from archive_restore.errors import RestoreError
 from archive_restore.settings import SearchSettings, Settings, SimulationSettings
 from archive_restore.simulation.variations import shrunk
 
-pytestmark = pytest.mark.usefixtures("shared_ray")
-
 
 def matrix_of(row):
     return np.array([[float(row[f"m{r}{c}"]) for c in range(3)] for r in range(2)])

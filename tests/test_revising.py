@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from archive_restore.archive.folders import open_folder
+from archive_restore.archive.locations import open_folder
 from archive_restore.archive.segments import Segments
 from archive_restore.archive.tables import FRAGMENT, JOIN
 from archive_restore.archive.verdict_log import Verdict

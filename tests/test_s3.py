@@ -1,8 +1,12 @@
+import io
+
 import pytest
+import s3fs
 from flaky_s3 import FlakyS3
 
 from archive_restore import api
-from archive_restore.archive.folders import Span, open_folder
+from archive_restore.archive.folders import Span
+from archive_restore.archive.locations import open_folder
 from archive_restore.errors import StorageError
 
 
@@ -53,3 +57,13 @@ def test_a_missing_bucket_is_named_before_any_work(minio, heap, tmp_path, missin
     with pytest.raises(StorageError, match="s3://no-such-bucket/x: the bucket does not exist"):
         api.restore(**places | {missing: "s3://no-such-bucket/x"})
     assert not (tmp_path / "archive/segments").exists()
+
+
+def test_outputs_carry_their_content_type(bucket):
+    folder = open_folder(bucket)
+    folder.write({"index.html": b"", "thumbnails/a.webp": b""})
+    folder.upload("joins.csv", io.BytesIO(b"a,b"))
+    types = [
+        s3fs.S3FileSystem(skip_instance_cache=True).info(f"{bucket}/{f.name}")["ContentType"] for f in folder.list()
+    ]
+    assert types == ["text/html; charset=utf-8", "text/csv; charset=utf-8", "image/webp"]

@@ -15,7 +15,8 @@ from servers import ROOT, eventually, fetch, free_port, prometheus_server, ray_c
 from support import COMMAND, command, need, table
 
 from archive_restore import api
-from archive_restore.archive.folders import Span, open_folder
+from archive_restore.archive.folders import Span
+from archive_restore.archive.locations import open_folder
 from archive_restore.errors import ArchiveError
 from archive_restore.meters import METERS
 

@@ -12,10 +12,13 @@ from hypothesis import strategies as st
 
 from archive_restore.archive import manifests
 from archive_restore.archive.archive import Archive
-from archive_restore.archive.folders import Span, open_folder
-from archive_restore.archive.garbage import sweep
+from archive_restore.archive.folders import Span
+from archive_restore.archive.garbage import strike_off_idle_jobs, sweep
+from archive_restore.archive.inspection import Inspection
+from archive_restore.archive.locations import open_folder
 from archive_restore.archive.manifests import Entry, manifest_name
 from archive_restore.archive.segments import Segments
+from archive_restore.archive.strays import list_segments
 from archive_restore.archive.tables import PLACEMENT
 from archive_restore.errors import ArchiveError, DamageError, StorageError
 
@@ -98,10 +101,10 @@ def test_a_flipped_byte_is_never_handed_on(folder):
     for read in (
         lambda: store.read_rows([(segment, 1)], "rows"),
         lambda: store.read([segment], "rows"),
-        lambda: store.verify(segment),
     ):
         with pytest.raises(DamageError, match=f"{segment.name}/rows/c/0 does not match"):
             read()
+    assert Inspection(folder, segment, lasting=False).damaged == ["rows/c/0"]
 
 
 def test_writers_at_once_all_land_and_the_first_value_of_a_key_stands(url, monkeypatch):
@@ -120,6 +123,12 @@ def test_writers_at_once_all_land_and_the_first_value_of_a_key_stands(url, monke
     assert not Archive(url).under("jobs")
 
 
+def collect(url, idle_seconds):
+    files, archive = list_segments(open_folder(url)), Archive(url)
+    strike_off_idle_jobs(archive, idle_seconds)
+    return sweep(archive, files)
+
+
 def test_gc_spares_what_a_running_job_has_written_or_may_read(url):
     def names():
         return {file.name.split("/")[1] for file in open_folder(url).list("segments")}
@@ -130,17 +139,17 @@ def test_gc_spares_what_a_running_job_has_written_or_may_read(url):
     with Archive(url).job() as running:
         fresh = running.segments.write({"x": np.arange(3)})
         Archive(url).commit({}, drop=["kept/x"])
-        assert sweep(Archive(url), 3600)[0] == 1
+        assert collect(url, 3600)[0] == 1
         assert names() == {listed.name, fresh.name} != {orphan.name}
         running.commit({"kept/y": Entry(fresh)})
-    sweep(Archive(url), 3600)
+    collect(url, 3600)
     assert names() == {fresh.name}
 
 
 def test_a_job_that_gc_took_for_dead_cannot_commit_what_was_deleted(url):
     with Archive(url, create=True).job() as sleeper:
         segment = sleeper.segments.write({"x": np.arange(3)})
-        assert sweep(Archive(url), 0)[0] == 1
+        assert collect(url, 0)[0] == 1
         with pytest.raises(ArchiveError, match="took this job for dead"):
             sleeper.commit({"kept/x": Entry(segment)})
     assert not Archive(url).entries
@@ -167,3 +176,27 @@ def test_a_link_that_leads_back_up_does_not_loop(tmp_path):
     (tmp_path / "box" / "up").symlink_to(tmp_path)
     (tmp_path / "box" / "a.png").write_bytes(b"")
     assert [file.name for file in open_folder(tmp_path).list()] == ["box/a.png"]
+
+
+def test_folders_that_link_to_each_other_list_a_file_once_under_its_own_name(tmp_path):
+    for box in range(8):
+        (tmp_path / f"scans/{box}").mkdir(parents=True)
+        for other in range(8):
+            (tmp_path / f"scans/{box}/to {other}").symlink_to(tmp_path / f"scans/{other}")
+    (tmp_path / "scans/0/above").symlink_to(tmp_path)
+    (tmp_path / "private.png").touch()
+    (tmp_path / "scans/7/a.png").touch()
+    assert [file.name for file in open_folder(tmp_path / "scans").list()] == ["7/a.png"]
+
+
+def test_folders_are_listed_to_any_depth(tmp_path):
+    paths = [tmp_path.joinpath(*"d" * depth) for depth in range(1, 1201)]
+    for path in paths:
+        path.mkdir()
+    (paths[-1] / "a.png").touch()
+    try:
+        assert [file.name for file in open_folder(tmp_path).list()] == ["d/" * 1200 + "a.png"]
+    finally:  # Python's own way of deleting a tree is recursive
+        (paths[-1] / "a.png").unlink()
+        for path in reversed(paths):
+            path.rmdir()

@@ -89,7 +89,7 @@ def test_small_clusters_reach_the_same_pages(shredded, tmp_path):
     assert figures(tmp_path)["paper_accuracy"] == 1
 
 
-def test_colour_strips_on_sheets(shared_ray, tmp_path):
+def test_colour_strips_on_sheets(tmp_path):
     save(tmp_path / "picture.png", cv2.resize(pixels(PHOTOS[1]), (1300, 1750), interpolation=cv2.INTER_CUBIC))
     api.simulate([tmp_path / "picture.png"], tmp_path, SimulationSettings(material="strips", plates="blue"))
     restore(tmp_path)

@@ -31,7 +31,7 @@ def contents(folder):
 
 
 def test_an_interrupted_training_ends_with_the_weights_of_an_unbroken_one_with_other_workers_and_they_run(
-    shared_ray, heap, tmp_path, monkeypatch
+    heap, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(training_loop, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr("archive_restore.materials.torn.practice_heaps.MOST_PICTURES", 4)

@@ -8,12 +8,11 @@ from support import assemblies, command, f1, restore, table, truth_of
 
 from archive_restore import api
 from archive_restore.archive.archive import Archive
-from archive_restore.archive.folders import open_folder
+from archive_restore.archive.locations import open_folder
 from archive_restore.archive.tables import JOIN
 from archive_restore.archive.verdict_log import Verdict, VerdictLog
 from archive_restore.errors import CatalogueError, DamageError, VerdictError
 from archive_restore.pipeline import run
-from archive_restore.pipeline.apply_verdicts import Amender
 from archive_restore.settings import AssemblySettings, Settings
 from archive_restore.verdicts.questions import rank_questions
 
@@ -51,7 +50,7 @@ def test_a_wrong_verdict_parts_two_pieces_and_leaves_the_rest_and_undo_brings_th
     ] > "2025"
 
 
-def test_a_right_verdict_makes_a_join_that_was_not_made_until_it_is_undone(own_heap, shared_ray):
+def test_a_right_verdict_makes_a_join_that_was_not_made_until_it_is_undone(own_heap):
     restore(own_heap, settings=(never := Settings(assembly=AssemblySettings(thresholds=(1.0,)))))
     assert not joined(own_heap)
     question = table(own_heap / "out/questions.csv")[0]
@@ -84,7 +83,7 @@ def test_verdicts_outlast_new_scans_new_weights_and_gc(own_result, tmp_path):
 def test_a_verdict_stored_before_a_crash_is_applied_by_the_next_run(own_result, monkeypatch):
     pair = first_join(own_result)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Amender, "amend", lambda *_: 1 / 0)
+        patch.setattr("archive_restore.pipeline.verdict_tables.apply_verdicts", lambda *_: 1 / 0)
         give(own_result, (*pair, "wrong"))
     assert not api.status(own_result / "archive").up_to_date
     assert restore(own_result).changed and frozenset(pair) not in joined(own_result)
@@ -117,13 +116,27 @@ def test_reviewers_at_once_lose_nothing(on_s3, tmp_path, request):
     assert VerdictLog(folder).standing().keys() == {(who, 100 + n) for who in range(4) for n in range(8)}
 
 
-def test_damaged_verdicts_are_named_and_never_passed_over(own_result):
+@pytest.mark.parametrize("how", ["changed", "last deleted", "all deleted"])
+def test_damaged_verdicts_are_read_from_their_spares_and_made_good(own_result, how):
+    pairs = sorted(map(sorted, joined(own_result)))[:2]
+    for pair in pairs:
+        give(own_result, (*pair, "wrong"))
+    paths = sorted((own_result / "archive/verdicts").iterdir())[0 if how == "all deleted" else 1 :]
+    for path in paths:
+        path.write_text(path.read_text().replace("wrong", "right")) if how == "changed" else path.unlink()
+    assert api.status(own_result / "archive").verdicts == {"right": 0, "wrong": 2}
+    done = api.verify(own_result / "archive")
+    assert (len(done.repaired), done.lost) == (len(paths), []) and all("wrong" in path.read_text() for path in paths)
+
+
+def test_verdicts_that_are_gone_with_their_spares_are_named_as_lost_and_the_next_is_applied(own_result):
     give(own_result, (*first_join(own_result), "wrong"))
-    path = next((own_result / "archive/verdicts").iterdir())
-    path.write_text(path.read_text().replace("wrong", "right"))
-    with pytest.raises(DamageError, match=path.name):
-        restore(own_result)
-    assert path.name in api.verify(own_result / "archive").lost[0]
+    for folder in ("verdicts", "spares/verdicts"):
+        shutil.rmtree(own_result / "archive" / folder)
+    with pytest.raises(DamageError, match=r"000000000000\.json is missing"):
+        give(own_result, (*(pair := first_join(own_result)), "wrong"))
+    assert "its verdicts are lost" in api.verify(own_result / "archive").lost[0]
+    assert give(own_result, (*pair, "wrong")).applied and frozenset(pair) not in joined(own_result)
 
 
 def test_contradictions_and_unknown_fragments_are_named_and_nothing_is_stored(own_result):

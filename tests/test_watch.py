@@ -11,7 +11,7 @@ from archive_restore import api
 from archive_restore.models.batching import Batcher
 
 
-def test_scans_are_taken_as_they_arrive_and_never_while_they_are_copied(shared_ray, heap, tmp_path):
+def test_scans_are_taken_as_they_arrive_and_never_while_they_are_copied(heap, tmp_path):
     (scans := tmp_path / "scans").mkdir()
     first, slow, paused = sorted((heap / "scans").iterdir())[:3]
     stop, deliveries = threading.Event(), queue.Queue()

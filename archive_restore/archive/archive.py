@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,9 +12,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from archive_restore.archive.folders import Folder, Span, open_folder
+from archive_restore.archive.folders import Folder, Span
+from archive_restore.archive.locations import Location, open_folder
 from archive_restore.archive.manifests import (
     WHOLE_EVERY,
+    DamagedManifest,
     Entry,
     Manifest,
     latest_number,
@@ -24,8 +25,9 @@ from archive_restore.archive.manifests import (
     read_table,
     write_manifest,
 )
+from archive_restore.archive.segment_files import Column, Label, segment_of_file
 from archive_restore.archive.segments import Segment, Segments
-from archive_restore.errors import ArchiveError, RestoreError
+from archive_restore.errors import ArchiveError, DamageError, RestoreError
 from archive_restore.meters import observe
 
 
@@ -39,22 +41,29 @@ def digest(*inputs: object) -> str:
 
 
 class Archive:
-    def __init__(self, location: str | os.PathLike[str], create: bool = False, salvage: bool = False) -> None:
+    def __init__(self, location: Location, create: bool = False, salvage: bool = False) -> None:
         """With `salvage`, damaged manifests are left out and kept in `damage`, and the next commit is whole."""
         self.folder: Folder = open_folder(location)
         self.segments = Segments(self.folder)
         self._salvage = salvage
-        if create and latest_number(self.folder) < 0:
+        if create and not self._holds_segments_or_manifests():
             write_manifest(self.folder, Manifest(0, True, {}))
         self.refresh()
 
+    def _holds_segments_or_manifests(self) -> bool:
+        if latest_number(self.folder) >= 0:
+            return True
+        return any(segment_of_file(file.name) for file in self.folder.list("segments"))
+
     def refresh(self) -> None:
         self.number = latest_number(self.folder)
-        if self.number < 0:
-            raise ArchiveError(f"{self.folder.url}: there is no archive here; `ingest` or `restore` makes one")
         self.entries, self.damage = read_table(self.folder, self.number)
+        if self.number < 0:
+            if not self._holds_segments_or_manifests():
+                raise ArchiveError(f"{self.folder.url}: there is no archive here; `ingest` or `restore` makes one")
+            self.damage = [DamagedManifest(0, f"{self.folder.url}/manifests is missing")]
         if self.damage and not self._salvage:
-            raise self.damage[0]
+            raise DamageError(self.damage[0].message)
 
     @property
     def committed(self) -> float:
@@ -68,8 +77,9 @@ class Archive:
 
     def under(self, kind: str) -> dict[str, Entry]:
         """The entries whose keys begin `kind/`, oldest first."""
-        found = (item for item in self.entries.items() if item[0].startswith(f"{kind}/"))
-        return dict(sorted(found, key=lambda item: (item[1].order, item[0])))
+        found = [key for key in self.entries if key.startswith(f"{kind}/")]
+        found.sort(key=lambda key: (self.entries[key].order, key))
+        return {key: self.entries[key] for key in found}
 
     def segment(self, key: str) -> Segment:
         entry = self.entries.get(key)
@@ -84,24 +94,45 @@ class Archive:
 
         Returns False, and changes nothing, if `provided` does not hold of the table that it would change.
         """
-        drop, job = set(drop), f"jobs/{self.segments.job}"
+        drop = set(drop)
         while provided():
-            number = self.number + 1
-            added = {key: replace(e, order=number) for key, e in add.items() if key in drop or key not in self.entries}
-            if self.segments.job and job not in drop:
-                if job not in self.entries:
-                    raise ArchiveError(f"{self.folder.url}: `gc` took this job for dead; run the command again")
-                added[job] = replace(self.entries[job], metadata={"seen": time.time()})
-            manifest = Manifest(number, False, added, drop)
+            manifest = self._next_manifest(add, drop)
             entries = manifest.applied_to(self.entries)
-            if number % WHOLE_EVERY == 0 or self.damage:
-                manifest = Manifest(number, True, entries)
+            if manifest.number % WHOLE_EVERY == 0 or self.damage:
+                manifest = Manifest(manifest.number, True, entries)
             if write_manifest(self.folder, manifest):
-                self.number, self.entries, self.damage = number, entries, []
+                self.number = manifest.number
+                self.entries = entries
+                self.damage = []
                 return True
             observe("retries", 1, label="commit")
             self.refresh()
         return False
+
+    def _next_manifest(self, add: Mapping[str, Entry], drop: set[str]) -> Manifest:
+        """It also shows that this job is still alive."""
+        number = self.number + 1
+        new_keys = [key for key in add if key in drop or key not in self.entries]
+        added = {key: replace(add[key], order=number) for key in new_keys}
+        job = f"jobs/{self.segments.job}"
+        if self.segments.job and job not in drop:
+            if job not in self.entries:
+                raise ArchiveError(f"{self.folder.url}: `gc` took this job for dead; run the command again")
+            added[job] = replace(self.entries[job], metadata={"seen": time.time()})
+        return Manifest(number, False, added, drop)
+
+    def label(self, key: str) -> Label:
+        """For a lasting segment that is decided on now. Its revision is above all that this writer has seen."""
+        revisions = (entry.metadata.get("revision", 0) for entry in self.entries.values())
+        return Label(key, max(self.number, *revisions, 0) + 1, time.time())
+
+    def commit_lasting(self, segment: Segment, label: Label) -> None:
+        self.commit({label.key: Entry.lasting(segment, label)}, label.replaces)
+
+    def keep(self, key: str, columns: Mapping[str, Column]) -> None:
+        """Stores what cannot be recomputed, in place of whatever the key held."""
+        label = self.label(key)._replace(replaces=[key])
+        self.commit_lasting(self.segments.write(columns, label), label)
 
     @contextmanager
     def job(self) -> Iterator[Archive]:

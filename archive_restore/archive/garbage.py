@@ -2,35 +2,53 @@
 
 from __future__ import annotations
 
-import re
 import time
+from typing import NamedTuple
 
 from archive_restore.archive.archive import Archive
-from archive_restore.archive.manifests import read_manifests, read_table
+from archive_restore.archive.manifests import DamagedManifest, read_manifests, read_table
+from archive_restore.archive.segment_files import HEADER, segment_path, spare_path
+from archive_restore.archive.strays import SegmentFiles, abandoned, is_lasting
 from archive_restore.errors import DamageError
 
 
-def sweep(archive: Archive, idle_seconds: float) -> tuple[int, int]:
-    """Returns the segments and bytes freed. A job silent for `idle_seconds` is struck off, and can commit no more."""
-    files = archive.folder.list("segments")  # first: whoever wrote these has its job in the table read next
+class Freed(NamedTuple):
+    segments: int
+    bytes: int
+
+
+def strike_off_idle_jobs(archive: Archive, idle_seconds: float) -> None:
+    """A job that has been silent for so long can commit no more."""
     archive.refresh()
-    idle = {
-        key: job for key, job in archive.under("jobs").items() if time.time() - job.metadata["seen"] >= idle_seconds
-    }
+    jobs = archive.under("jobs")
+    idle = {key: job for key, job in jobs.items() if time.time() - job.metadata["seen"] >= idle_seconds}
     if idle:
         archive.commit({}, idle, lambda: all(archive.entries.get(key) == job for key, job in idle.items()))
-    jobs = archive.under("jobs")
-    oldest = min((job.order for job in jobs.values()), default=archive.number)
+
+
+def _within_reach_of_jobs(archive: Archive) -> set[str]:
+    """The segments that have been listed at any time since the oldest running job began."""
+    oldest = min((job.order for job in archive.under("jobs").values()), default=archive.number)
     table, damage = read_table(archive.folder, oldest)
-    needed = list(table.values())
+    entries = list(table.values())
     for manifest in [*damage, *read_manifests(archive.folder, oldest + 1, archive.number)]:
-        if isinstance(manifest, DamageError):
-            raise manifest
-        needed += manifest.add.values()
-    spared = {entry.segment.name for entry in needed if entry.segment}
-    owners = {
-        file: name[1] for file in files if (name := re.match(r"segments/([0-9a-f]{12}-[0-9a-f]{16})/", file.name))
-    }
-    dead = [file for file, name in owners.items() if name not in spared and f"jobs/{name.split('-')[0]}" not in jobs]
-    archive.folder.delete([file.name for file in dead])
-    return len({owners[file] for file in dead}), sum(file.size for file in dead)
+        if isinstance(manifest, DamagedManifest):
+            raise DamageError(f"{manifest.message}; wait for the running jobs to end, or lower --idle-minutes")
+        entries += manifest.add.values()
+    return {entry.segment.name for entry in entries if entry.segment}
+
+
+def sweep(archive: Archive, files: SegmentFiles, superfluous: frozenset[str] = frozenset()) -> Freed:
+    """A lasting segment is deleted only if it is named as `superfluous`.
+
+    `files` must have been listed before the table was read: then whoever wrote them has its job in that table.
+    """
+    needed = _within_reach_of_jobs(archive)
+    unneeded = [name for name in abandoned(archive, files) if name not in needed]
+    dead = [name for name in unneeded if name in superfluous or not is_lasting(name, files[name])]
+    # What makes a segment look whole goes first, so that a sweep cut short leaves nothing to be taken for a stray.
+    archive.folder.delete([spare_path(name) for name in dead if name in superfluous])
+    archive.folder.delete([segment_path(name, HEADER) for name in dead if name in superfluous])
+    doomed = [file for name in dead for file in files[name]]
+    archive.folder.delete([file.name for file in doomed])
+    return Freed(len(dead), sum(file.size for file in doomed))

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
-import re
 import time
-import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from archive_restore.archive.folders import Folder, Span
+from archive_restore.archive.folders import Folder, read_files
+from archive_restore.archive.sealed_json import fault_of, highest_number, numbered_name, seal, unseal
+from archive_restore.archive.segment_files import Label
 from archive_restore.archive.segments import Segment
-from archive_restore.errors import ArchiveError, DamageError
+from archive_restore.errors import ArchiveError
 
-FORMAT = 2
+FORMAT = 3
 WHOLE_EVERY = 64  # so often a manifest holds the whole table, so that opening reads only a few
 
 
@@ -24,6 +23,20 @@ class Entry:
     segment: Segment | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     order: int = 0  # the number of the manifest that added it
+
+    @classmethod
+    def lasting(cls, segment: Segment, label: Label) -> Entry:
+        return cls(segment, {"revision": label.revision, "time": label.time, "replaces": list(label.replaces)})
+
+    def label_of_successor(self, own_key: str, key: str) -> Label:
+        """For a segment that says the same as this lasting one, and takes its place under another key."""
+        replaces = [own_key, *self.metadata.get("replaces", ())]
+        return Label(key, self.revision, self.metadata.get("time", 0), replaces)
+
+    @property
+    def revision(self) -> int:
+        """Of two lasting entries, the one with the higher revision was decided on later."""
+        return self.metadata.get("revision", self.order)
 
 
 @dataclass(frozen=True)
@@ -38,76 +51,84 @@ class Manifest:
         entries = {} if self.whole else dict(entries)
         for key in self.drop:
             entries.pop(key, None)
-        return entries | dict(self.add)
+        entries.update(self.add)
+        return entries
+
+
+class DamagedManifest(NamedTuple):
+    number: int
+    message: str
 
 
 def manifest_name(number: int) -> str:
-    return f"manifests/{number:012}.json"
+    return numbered_name("manifests", number)
 
 
-def checksum_of(body: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
+def latest_number(folder: Folder) -> int:
+    """-1 where there is no manifest."""
+    return highest_number(folder, "manifests")
 
 
 def write_manifest(folder: Folder, manifest: Manifest) -> bool:
     """False if another writer took this number first."""
+    added = {
+        key: {"segment": entry.segment, "facts": entry.metadata, "order": entry.order}
+        for key, entry in manifest.add.items()
+    }
     body = {
         "format": FORMAT,
         "number": manifest.number,
-        "attempt": uuid.uuid4().hex,
         "time": manifest.time,
         "whole": manifest.whole,
-        "add": {key: {"segment": e.segment, "facts": e.metadata, "order": e.order} for key, e in manifest.add.items()},
+        "add": added,
         "drop": sorted(manifest.drop),
     }
-    return folder.create(manifest_name(manifest.number), json.dumps(body | {"checksum": checksum_of(body)}).encode())
+    return folder.create(manifest_name(manifest.number), seal(body))
 
 
-def _parse(url: str, data: bytes | OSError) -> Manifest:
-    if isinstance(data, OSError):
-        raise DamageError(f"{url} cannot be read ({data.strerror or data})")
+def _stated_format(data: bytes | None) -> int:
+    """A later format may be sealed in another way. But under our own kind of seal, a broken one voids the number."""
     try:
-        body = json.loads(data)
-        if body["format"] > FORMAT:
-            raise ArchiveError(
-                f"{url} is in archive format {body['format']}, which is newer than this release's {FORMAT}: "
-                "upgrade archive-restore to open it"
-            )
-        if body.pop("checksum") != checksum_of(body):
-            raise ValueError
-    except (ValueError, KeyError, TypeError) as error:
-        raise DamageError(f"{url} does not match its checksum") from error
-    entries = {
-        k: Entry(e["segment"] and Segment(*e["segment"]), e["facts"], e["order"]) for k, e in body["add"].items()
+        body = json.loads(data or b"")
+        return int(body["format"]) if "checksum" not in body else 0
+    except (ValueError, KeyError, TypeError):
+        return 0
+
+
+def _parse(url: str, number: int, data: bytes | None) -> Manifest | DamagedManifest:
+    body = unseal(data)
+    stated = body["format"] if body else _stated_format(data)
+    if stated > FORMAT:
+        raise ArchiveError(
+            f"{url} is in archive format {stated}, which is newer than this release's {FORMAT}: "
+            "upgrade archive-restore to open it"
+        )
+    if not body:
+        return DamagedManifest(number, f"{url} {fault_of(data)}")
+    added = {
+        key: Entry(entry["segment"] and Segment(*entry["segment"]), entry["facts"], entry["order"])
+        for key, entry in body["add"].items()
     }
-    return Manifest(body["number"], body["whole"], entries, body["drop"], body.get("time", 0))
+    return Manifest(body["number"], body["whole"], added, body["drop"], body.get("time", 0))
 
 
-def latest_number(folder: Folder) -> int:
-    """-1 where there is no archive."""
-    names = (re.fullmatch(r"manifests/(\d{12})\.json", file.name) for file in folder.list("manifests"))
-    return max((int(name[1]) for name in names if name), default=-1)
+def read_manifests(folder: Folder, first: int, last: int) -> list[Manifest | DamagedManifest]:
+    numbers = range(first, last + 1)
+    files = read_files(folder, [manifest_name(number) for number in numbers])
+    return [
+        _parse(f"{folder.url}/{manifest_name(number)}", number, data)
+        for number, data in zip(numbers, files, strict=True)
+    ]
 
 
-def read_manifests(folder: Folder, first: int, last: int) -> list[Manifest | DamageError]:
-    names = [manifest_name(number) for number in range(first, last + 1)]
-    found: list[Manifest | DamageError] = []
-    for name, data in zip(names, folder.read([Span(name) for name in names]), strict=True):
-        try:
-            found.append(_parse(f"{folder.url}/{name}", data))
-        except DamageError as error:
-            found.append(error)
-    return found
-
-
-def read_table(folder: Folder, number: int) -> tuple[dict[str, Entry], list[DamageError]]:
+def read_table(folder: Folder, number: int) -> tuple[dict[str, Entry], list[DamagedManifest]]:
     """The table as of manifest `number`, and the damaged manifests that had to be left out of it."""
-    chain: list[Manifest] = []
+    chain: list[Manifest] = []  # back to the last whole one
     damage = []
     while number >= 0 and not (chain and chain[-1].whole):
         first = number - number % WHOLE_EVERY
         for manifest in reversed(read_manifests(folder, first, number)):
-            if isinstance(manifest, DamageError):
+            if isinstance(manifest, DamagedManifest):
                 damage.append(manifest)
                 continue
             chain.append(manifest)

@@ -1,20 +1,20 @@
-"""Reviewers' verdicts: numbered, create-only files beside the manifests, which nothing ever changes or deletes."""
+"""Reviewers' verdicts: numbered, create-only files beside the manifests, each with a spare. None is ever deleted."""
 
 from __future__ import annotations
 
-import json
-import re
-import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from archive_restore.archive.folders import Folder, Span
-from archive_restore.archive.manifests import checksum_of
+from archive_restore.archive.folders import Folder, read_files
+from archive_restore.archive.losses import record_loss
+from archive_restore.archive.sealed_json import fault_of, highest_number, numbered_name, seal, unseal
 from archive_restore.errors import DamageError
 
 Answer = Literal["right", "wrong", "undo"]
 Pair = tuple[int, int]
+
+_OWN, _SPARES = "verdicts", "spares/verdicts"
 
 
 @dataclass(frozen=True)
@@ -25,57 +25,94 @@ class Verdict:
     who: str
     when: str  # ISO 8601
     faces: Sequence[int] = ()  # with a pose: the ids of the two sides that it is for, the fixed one first
-    pose: Sequence[float] = ()  # the real and imaginary parts of the turn and shift between those sides' masks
+    pose: Sequence[float] = ()  # the real and imaginary parts of the rotation and translation between their masks
 
 
-def _name(number: int) -> str:
-    return f"verdicts/{number:012}.json"
+def _batch_count(folder: Folder, at_least: int) -> int:
+    return max(highest_number(folder, _OWN) + 1, highest_number(folder, _SPARES) + 1, at_least)
 
 
 class VerdictLog:
-    def __init__(self, folder: Folder) -> None:
-        self.folder, self.batches = folder, list[list[Verdict]]()
-        numbers = (re.fullmatch(r"verdicts/(\d{12})\.json", file.name) for file in folder.list("verdicts"))
-        names = [_name(n) for n in range(max((int(number[1]) for number in numbers if number), default=-1) + 1)]
-        for data in folder.read([Span(name) for name in names]):
+    def __init__(
+        self, folder: Folder, at_least: int = 0, translate: Callable[[Verdict], Verdict] = lambda verdict: verdict
+    ) -> None:
+        """`at_least` so many batches are known to have been stored. Each verdict is read through `translate`."""
+        self.folder = folder
+        self.batches: list[list[Verdict]] = []
+        self._translate = translate
+        names = [numbered_name(_OWN, number) for number in range(_batch_count(folder, at_least))]
+        for data in read_files(folder, names):
             self._add(data)
 
-    def _add(self, data: bytes | OSError) -> None:
-        try:
-            if isinstance(data, OSError):
-                raise data
-            body = json.loads(data)
-            if body.pop("checksum") != checksum_of(body):
-                raise ValueError("it does not match its checksum")
-            self.batches.append([Verdict(**fields) for fields in body["verdicts"]])
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            url = f"{self.folder.url}/{_name(len(self.batches))}"
-            raise DamageError(
-                f"{url} is damaged ({error}). Verdicts cannot be recomputed: restore it from a backup"
-            ) from error
+    def _add(self, data: bytes | None) -> None:
+        number = len(self.batches)
+        body = unseal(data) or unseal(read_files(self.folder, [numbered_name(_SPARES, number)])[0])
+        if not body:
+            raise DamageError(f"{self.folder.url}/{numbered_name(_OWN, number)} {fault_of(data)}, and has no spare")
+        self.batches.append([self._translate(Verdict(**fields)) for fields in body["verdicts"]])
 
     def refresh(self) -> None:
-        while not isinstance(data := self.folder.read([Span(_name(len(self.batches)))])[0], FileNotFoundError):
+        while True:
+            (data,) = read_files(self.folder, [numbered_name(_OWN, len(self.batches))])
+            if data is None:
+                return
             self._add(data)
 
     def standing(self, batches: int | None = None) -> dict[Pair, Verdict]:
         """The verdict in force for each pair, oldest first, after so many batches or after all."""
         latest: dict[Pair, Verdict] = {}
-        for verdict in (verdict for batch in self.batches[:batches] for verdict in batch):
-            latest.pop((verdict.a, verdict.b), None)
-            latest |= {} if verdict.verdict == "undo" else {(verdict.a, verdict.b): verdict}
+        for batch in self.batches[:batches]:
+            for verdict in batch:
+                latest.pop((verdict.a, verdict.b), None)
+                # Two fragments may have turned out to be one piece, which has no join with itself.
+                if verdict.verdict != "undo" and verdict.a != verdict.b:
+                    latest[verdict.a, verdict.b] = verdict
         return latest
 
     def append(self, choose: Callable[[dict[Pair, Verdict]], list[Verdict]]) -> list[Verdict]:
-        """Stores what `choose` makes of the verdicts in force, atomically: if another writer comes first, it is asked
-        again."""
+        """Stores what `choose` makes of the verdicts in force. If another writer comes first, it is asked again."""
         self.refresh()
         while verdicts := choose(self.standing()):
-            body = {"attempt": uuid.uuid4().hex, "verdicts": [asdict(verdict) for verdict in verdicts]}
-            won = self.folder.create(
-                _name(len(self.batches)), json.dumps(body | {"checksum": checksum_of(body)}).encode()
-            )
+            number = len(self.batches)
+            data = seal({"verdicts": [asdict(verdict) for verdict in verdicts]})
+            won = self.folder.create(numbered_name(_OWN, number), data)
+            if won:
+                self.folder.write({numbered_name(_SPARES, number): data})
             self.refresh()
             if won:
                 break
         return verdicts
+
+
+class VerdictFault(NamedTuple):
+    number: int
+    message: str  # empty if all that it lacks is a spare, as before format 3
+    intact: bytes | None  # either copy; None if the batch is lost
+
+
+def find_verdict_faults(folder: Folder, at_least: int) -> list[VerdictFault]:
+    numbers = range(_batch_count(folder, at_least))
+    own = read_files(folder, [numbered_name(_OWN, number) for number in numbers])
+    spares = read_files(folder, [numbered_name(_SPARES, number) for number in numbers])
+    faults = []
+    for number, data, spare in zip(numbers, own, spares, strict=True):
+        if not unseal(data):
+            message = f"{folder.url}/{numbered_name(_OWN, number)} {fault_of(data)}"
+            faults.append(VerdictFault(number, message, spare if unseal(spare) else None))
+        elif spare is None:
+            faults.append(VerdictFault(number, "", data))
+        elif spare != data:
+            faults.append(
+                VerdictFault(number, f"{folder.url}/{numbered_name(_SPARES, number)} {fault_of(spare)}", data)
+            )
+    return faults
+
+
+def mend_verdicts(folder: Folder, fault: VerdictFault) -> None:
+    """A lost batch is recorded as a loss, and an empty one takes its number, so that later verdicts still count."""
+    names = [numbered_name(subfolder, fault.number) for subfolder in (_OWN, _SPARES)]
+    if not fault.intact:
+        remains = {name: data for name, data in zip(names, read_files(folder, names), strict=True) if data}
+        message = f"{fault.message}: its verdicts are lost. Give them again, or copy that file in from a backup"
+        record_loss(folder, f"verdicts-{fault.number}", message, remains)
+    folder.write(dict.fromkeys(names, fault.intact or seal({"verdicts": []})))

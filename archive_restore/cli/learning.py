@@ -9,9 +9,10 @@ from typing import Annotated, Literal
 from typer import Argument, Option, Typer
 
 from archive_restore import api
-from archive_restore.cli.options import Originals, Seed, SettingsFile
+from archive_restore.cli.options import MATERIAL_NAMES, Originals, Seed, SettingsFile
 from archive_restore.cli.summaries import count as counted
 from archive_restore.errors import SettingsError
+from archive_restore.materials.registry import DEFAULT_MATERIAL
 from archive_restore.settings import (
     BackingName,
     DamageName,
@@ -27,7 +28,7 @@ app = Typer()
 def simulate(
     pictures: Originals,
     out: Annotated[Path, Option(help="A new folder for scans/ and truth.json.")],
-    material: Annotated[str, Option(help="Tear, shred or break them.")] = "torn",
+    material: Annotated[str, Option(help=f"What to break them into: {MATERIAL_NAMES}.")] = DEFAULT_MATERIAL.name,
     damage: Annotated[DamageName, Option(help="The state of repair.")] = "normal",
     pieces: Annotated[tuple[int, int], Option(min=1, help="The least and most pieces a picture.")] = (20, 40),
     count: Annotated[int | None, Option(min=1, help="Pictures to tear; past those given, variations are made.")] = None,
@@ -41,11 +42,19 @@ def simulate(
     seed: Seed = 0,
 ) -> None:
     """Break whole pictures into a mixed set of fragments, with its truth."""
-    written = api.simulate(
-        pictures,
-        out,
-        SimulationSettings(damage, pieces, count, longest_side, plates, two_sided, seed, material, slabs, foreign),
+    settings = SimulationSettings(
+        damage=damage,
+        pieces=pieces,
+        count=count,
+        longest_side_px=longest_side,
+        plates=plates,
+        two_sided=two_sided,
+        seed=seed,
+        material=material,
+        slabs=slabs,
+        foreign_share=foreign,
     )
+    written = api.simulate(pictures, out, settings)
     print(f"Wrote {counted(written, 'fragment')} to {out / 'scans'}.")
 
 
@@ -53,7 +62,9 @@ def simulate(
 def train(
     out: Annotated[Path, Option(help="The folder for the weights and their checkpoints.")],
     pictures: Annotated[list[Path] | None, Argument(help="Whole pictures or pages: files or folders.")] = None,
-    material: Annotated[str | None, Option(help="Torn by default; with --archive, its commonest.")] = None,
+    material: Annotated[
+        str | None, Option(help=f"One of {MATERIAL_NAMES}: the first by default, or with --archive its commonest.")
+    ] = None,
     archive: Annotated[str | None, Option(help="Refit the join classifier from this archive's verdicts.")] = None,
     joins: Annotated[str | None, Option(help="With --archive: a table of known joins, with columns a and b.")] = None,
     settings: SettingsFile = None,
@@ -68,21 +79,22 @@ def train(
         done = api.refit(archive, out, joins=joins, material=material, progress=True)
         print(f"{done.material}: {counted(done.right, 'right seam')} and {done.wrong:,} wrong.")
         print(f"Log loss on held-out seams: {done.loss_before:.4f} before, {done.loss_after:.4f} refitted.")
-        return print(
+        print(
             f"{'Adopted' if done.adopted else 'Not adopted: the weights are unchanged'}. Use them with --weights {out}"
         )
+        return
     chosen = read_settings(settings, TrainingSettings())
     api.train(
         pictures or (),
         out,
-        material=material or "torn",
+        material=material or DEFAULT_MATERIAL.name,
         settings=chosen,
         start_from=start_from,
         device=device,
         seed=seed,
         progress=True,
     )
-    return print(f"Trained. Use them with --weights {out}")
+    print(f"Trained. Use them with --weights {out}")
 
 
 @app.command()
@@ -93,13 +105,5 @@ def evaluate(
     plot: Annotated[Path | None, Option(help="Where to draw the curves; RESULT/curves.png by default.")] = None,
 ) -> None:
     """Score a restoration against its truth, whole and stage by stage."""
-    print(
-        json.dumps(
-            {
-                name: round(value, 4)
-                for name, value in api.evaluate(
-                    set_folder, result, archive=archive, plot=plot or result / "curves.png"
-                ).items()
-            }
-        )
-    )
+    figures = api.evaluate(set_folder, result, archive=archive, plot=plot or result / "curves.png")
+    print(json.dumps({name: round(value, 4) for name, value in figures.items()}))

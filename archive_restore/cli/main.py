@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import gc as collector
 import io
-import json
 import logging
 import os
 import signal
 import sys
 import threading
 import time
-from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated, Any, cast
 
 import typer
@@ -19,12 +18,13 @@ from typer import Argument, Option
 
 import archive_restore
 from archive_restore import api
-from archive_restore.cli import learning
+from archive_restore.cli import learning, upkeep
 from archive_restore.cli.options import (
     ArchiveUrl,
     Asking,
     BaseUrl,
     Catalogue,
+    Defaults,
     Dpi,
     Formats,
     Host,
@@ -43,12 +43,21 @@ from archive_restore.cli.options import (
 from archive_restore.cli.summaries import count as counted
 from archive_restore.cli.summaries import say_exported, say_ingested, say_judged
 from archive_restore.errors import DamageError, RestoreError, StorageError, WorkerError
-from archive_restore.runtime.workers import GC_THRESHOLD
+from archive_restore.runtime.process_settings import GC_THRESHOLD
 from archive_restore.settings import Format, Settings, read_settings
 
 app = typer.Typer(
     help=archive_restore.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
+
+
+def _given_settings(path: Path | None) -> Settings | None:
+    return read_settings(path, Settings()) if path else None
+
+
+def _fail_if_incomplete(exported: api.Exported) -> None:
+    if exported.failed:
+        raise RestoreError(f"{counted(len(exported.failed), 'file')} could not be written; all the others were")
 
 
 @app.command()
@@ -62,6 +71,7 @@ def restore(
     units: UnitsName = None,
     settings: SettingsFile = None,
     weights: WeightsFolders = None,
+    defaults: Defaults = False,
     pictures: Pictures = True,
     recommender: Asking = "default",
     formats: Formats = None,
@@ -70,7 +80,7 @@ def restore(
     metrics_port: MetricsPort = None,
 ) -> None:
     """Scans in, restored pictures out: ingest, run and export."""
-    began, chosen = time.monotonic(), read_settings(settings, Settings())
+    began = time.monotonic()
     done = api.restore(
         scans,
         archive,
@@ -79,8 +89,9 @@ def restore(
         catalogue=catalogue,
         dpi=dpi,
         units=units,
-        settings=chosen,
+        settings=_given_settings(settings),
         weights=weights,
+        defaults=defaults,
         pictures=pictures,
         recommender=recommender,
         formats=cast(list[Format], formats or []),
@@ -94,6 +105,7 @@ def restore(
     print(f"Done in {time.monotonic() - began:.1f} s.")
     if not done.exported.fragments and done.exported.rejected:
         raise RestoreError(f"none of the files in {scans} could be used")
+    _fail_if_incomplete(done.exported)
 
 
 @app.command()
@@ -117,8 +129,10 @@ def ingest(
         "dpi": dpi,
         "units": units,
         "weights": weights,
+        "workers": workers,
+        "metrics_port": metrics_port,
+        "progress": True,
     }
-    options |= {"workers": workers, "metrics_port": metrics_port, "progress": True}
     if not watch:
         say_ingested(api.ingest(scans, archive, **options))
         return
@@ -132,14 +146,16 @@ def run(
     archive: ArchiveUrl,
     settings: SettingsFile = None,
     weights: WeightsFolders = None,
+    defaults: Defaults = False,
     workers: WorkerCount = None,
     metrics_port: MetricsPort = None,
 ) -> None:
     """Match and assemble whatever is pending."""
     changed = api.run(
         archive,
-        settings=read_settings(settings, Settings()),
+        settings=_given_settings(settings),
         weights=weights,
+        defaults=defaults,
         workers=workers,
         metrics_port=metrics_port,
         progress=True,
@@ -159,69 +175,19 @@ def export_(
     workers: WorkerCount = None,
 ) -> None:
     """Write the tables, the restored pictures and the gallery."""
-    say_exported(
-        api.export(
-            archive,
-            out,
-            pictures=pictures,
-            recommender=recommender,
-            formats=cast(list[Format], formats or []),
-            only=only or (),
-            base_url=base_url,
-            workers=workers,
-            progress=True,
-        )
+    done = api.export(
+        archive,
+        out,
+        pictures=pictures,
+        recommender=recommender,
+        formats=cast(list[Format], formats or []),
+        only=only or (),
+        base_url=base_url,
+        workers=workers,
+        progress=True,
     )
-
-
-@app.command()
-def remove(
-    scans: Annotated[list[str], Argument(help="Scans as placements.csv names them, or their paths, or folders.")],
-    archive: ArchiveUrl,
-    undo: Annotated[bool, Option("--undo", help="Take withdrawn scans back.")] = False,
-) -> None:
-    """Withdraw scans from an archive. The files themselves are not touched."""
-    count = counted(api.remove(scans, archive, undo=undo), "scan")
-    print(f"{'Took back' if undo else 'Withdrew'} {count}; `run` updates the assemblies.")
-
-
-@app.command()
-def status(archive: ArchiveUrl, as_json: Annotated[bool, Option("--json", help="For programs.")] = False) -> None:
-    """Show what an archive holds, what is pending, and its size."""
-    metadata = asdict(api.status(archive))
-    if as_json:
-        return print(json.dumps(metadata))
-    for name, value in metadata.items():
-        if isinstance(value, dict):
-            listed = (f"{n:,} {'to ' * (name == 'pending')}{what.replace('_', ' ')}" for what, n in value.items() if n)
-            metadata[name] = ", ".join(listed) or "nothing"
-        elif name.startswith("last_"):
-            metadata[name] = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(value)) if value else "not recorded"
-    metadata["size"] = f"{metadata.pop('bytes') / 1e6:,.1f} MB"
-    return print("\n".join(f"{name.replace('_', ' '):<19}{value}" for name, value in metadata.items()))
-
-
-@app.command()
-def verify(archive: ArchiveUrl, workers: WorkerCount = None) -> None:
-    """Check every checksum, and recompute what is damaged."""
-    done = api.verify(archive, workers=workers, progress=True)
-    for verdict, messages in (("Repaired", done.repaired), ("Damaged", done.lost)):
-        for message in messages:
-            print(f"{verdict}: {message}")
-    print(
-        f"Checked {counted(done.segments, 'segment')}: {len(done.repaired)} repaired, {len(done.lost)} still damaged."
-    )
-    raise typer.Exit(1 if done.lost else 0)
-
-
-@app.command()
-def gc(
-    archive: ArchiveUrl,
-    idle_minutes: Annotated[float, Option(min=0, help="A job silent for this long is taken for dead.")] = 60,
-) -> None:
-    """Delete what nothing needs. Safe beside a running job."""
-    segments, size = api.gc(archive, idle_minutes=idle_minutes)
-    print(f"Deleted {counted(segments, 'segment')}, {size / 1e6:,.1f} MB.")
+    say_exported(done)
+    _fail_if_incomplete(done)
 
 
 @app.command()
@@ -255,7 +221,16 @@ def metrics(
         threading.Event().wait()
 
 
+app.add_typer(upkeep.app)
 app.add_typer(learning.app)
+
+
+def _advice(error: Exception) -> str:
+    if isinstance(error, DamageError):
+        return "\n`archive-restore verify` repairs what can be repaired."
+    if isinstance(error, StorageError | WorkerError):
+        return "\nNothing is lost: the same command goes on from where it stopped."
+    return ""
 
 
 def main() -> None:
@@ -268,9 +243,4 @@ def main() -> None:
     try:
         app()
     except (RestoreError, OSError) as error:
-        advice = ""
-        if isinstance(error, DamageError):
-            advice = "\n`archive-restore verify` repairs what can be repaired."
-        elif isinstance(error, StorageError | WorkerError):
-            advice = "\nNothing is lost: the same command goes on from where it stopped."
-        sys.exit(f"error: {error}{advice}")
+        sys.exit(f"error: {error}{_advice(error)}")

@@ -7,18 +7,23 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from archive_restore.settings import Material, Recommender, Units
+from archive_restore.materials.registry import MATERIAL_BY_NAME
+from archive_restore.settings import Recommender, Units
+
+MATERIAL_NAMES = ", ".join(MATERIAL_BY_NAME)
 
 Scans = Annotated[str, Argument(help="A folder of scans: a path or an s3:// URL.")]
 ArchiveUrl = Annotated[str, Option("--archive", help="The archive: a path or an s3:// URL.")]
 Out = Annotated[str, Option(help="The folder for tables, pictures and the gallery: a path or an s3:// URL.")]
-Kind = Annotated[Material, Option(help="What the fragments are. Strips and 3D scans are recognised without it.")]
+Kind = Annotated[str, Option(help=f"What the fragments are: {MATERIAL_NAMES}; or auto, to go by their shape.")]
 Catalogue = Annotated[str | None, Option(help="A CSV or xlsx table: file, inventory, side, dpi and any other columns.")]
 Dpi = Annotated[float | None, Option(help="The resolution of these scans, whatever their tags say.")]
 SettingsFile = Annotated[Path | None, Option("--settings", help="A TOML file of settings.")]
 WeightsFolders = Annotated[
     list[Path] | None, Option(help="A folder written by `train`, in place of the shipped weights of its material.")
 ]
+Defaults = Annotated[bool, Option("--defaults", help="Forget the settings and weights that the archive remembers.")]
+AsJson = Annotated[bool, Option("--json", help="For programs.")]
 Pictures = Annotated[bool, Option(help="Draw the assemblies.")]
 WorkerCount = Annotated[int | None, Option(min=1, help="Cores to use on this machine; all by default.")]
 Originals = Annotated[list[Path], Argument(help="Whole pictures or pages: files or folders.")]

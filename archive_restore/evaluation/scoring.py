@@ -14,9 +14,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from archive_restore.evaluation.exported_tables import read_placements as read_placements  # TEMP-ALIAS
 from archive_restore.evaluation.truth import Pair, Placement, Truth
-from archive_restore.evaluation.truth import read_truth as read_truth  # TEMP-ALIAS
 from archive_restore.geometry.poses import Pose, compose, from_matrix, invert
 
 MAX_ROTATION = math.radians(5)  # by which a right pair may be off

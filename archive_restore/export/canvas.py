@@ -17,7 +17,7 @@ from archive_restore.export.warping import corners_of, warped
 from archive_restore.geometry.poses import Pose, compose
 from archive_restore.materials.drawing import Drawer
 from archive_restore.results.assembly_list import Assembly
-from archive_restore.results.inventory import FragmentReader
+from archive_restore.results.fragment_reader import FragmentReader
 from archive_restore.results.result import Result
 
 MARGIN_PX = 3  # around each fragment's box, for the pixels that resampling spreads it to

@@ -47,7 +47,7 @@ def write_tables(
     # These two read the fragments' own rows of the archive, where damage may lie that the others never meet.
     with failures.making("set_aside.csv"):
         written.append(_write_table(out, "set_aside.csv", tables.set_aside(notes)))
-    if result.inventory.stored["slab"].any():
+    if result.inventory.batches.fragments["slab"].any():
         with failures.making("solids.csv"):
             written.append(_write_table(out, "solids.csv", tables.solids()))
     out.clear(_TABLES, keep=written)

@@ -9,7 +9,7 @@ import numpy as np
 
 from archive_restore.materials.registry import material_named
 from archive_restore.results.assembly_list import Assembly
-from archive_restore.results.inventory import FragmentReader
+from archive_restore.results.fragment_reader import FragmentReader
 from archive_restore.results.placed_fragments import PlacedFragments, Poses
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def drawing_order(fragments: PlacedFragments, assembly: Assembly) -> DrawingOrde
 def compose_orders(reader: FragmentReader, orders: Sequence[DrawingOrder]) -> Iterator[Composed]:
     """Each scan is decoded once, however many of the assemblies it shows."""
     from archive_restore.export.compositing import picture_of
-    from archive_restore.stages.read_scans import cut_fragments
+    from archive_restore.results.fragment_pixels import cut_fragments
 
     numbers = np.concatenate([order.numbers for order in orders])
     pixels = {numbers[place]: rgba for place, rgba in cut_fragments(reader.store, reader.locate(numbers))}

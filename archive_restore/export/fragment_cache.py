@@ -9,8 +9,8 @@ import cachetools
 import cv2
 import numpy as np
 
-from archive_restore.results.inventory import FragmentReader
-from archive_restore.stages.read_scans import cut_fragments
+from archive_restore.results.fragment_pixels import cut_fragments
+from archive_restore.results.fragment_reader import FragmentReader
 
 CACHE_BYTES = 2**30  # shared by every canvas of this process
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from archive_restore.archive.tables import Scan
+from archive_restore.archive.scan_records import Scan
 from archive_restore.export.output_folder import OutputFolder
 from archive_restore.export.pictures import PictureFiles
 from archive_restore.results.assembly_list import Assembly
@@ -84,7 +84,7 @@ class _Gallery:
             for place, assembly in enumerate(self.assemblies)
         }
         self._cluster_sizes = Counter(assembly.cluster for assembly in self.assemblies)
-        self._pieces_on = Counter(result.inventory.stored["content"].tolist())
+        self._pieces_on = Counter(result.inventory.batches.fragments["content"].tolist())
         self._templates = jinja2.Environment(
             loader=jinja2.PackageLoader("archive_restore.export"), autoescape=True, undefined=jinja2.StrictUndefined
         )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from archive_restore.archive.tables import Scan
+from archive_restore.archive.scan_records import Scan
 from archive_restore.export.failures import Failures
 from archive_restore.export.output_folder import OutputFolder
 from archive_restore.export.solids import PosedSolid, posed_solids
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 def update_gltf(result: Result, out: OutputFolder, wanted: bool, failures: Failures) -> list[str]:
     """Returns the file's name, if there is one."""
     written: list[str] = []
-    if wanted and result.inventory.stored["slab"].any():
+    if wanted and result.inventory.batches.fragments["slab"].any():
         with failures.making(GLTF):
             joined = [solid for solid in posed_solids(result) if solid.assembly.is_joined]
             if joined:
@@ -92,9 +92,9 @@ def _load(inventory: Inventory, scan: Scan) -> trimesh.Trimesh | trimesh.PointCl
     from archive_restore.readers.decode import decode
     from archive_restore.readers.meshes import load_solid
 
-    texture_file = inventory.content(scan.content, "textures")
+    texture_file = inventory.batches.read(scan.content, "textures")
     texture = decode(texture_file).pixels if texture_file else None
-    return load_solid(inventory.content(scan.content, "solids"), solid_kind(scan.file), texture)
+    return load_solid(inventory.batches.read(scan.content, "solids"), solid_kind(scan.file), texture)
 
 
 def _in_rows(sizes_mm: Mapping[str, np.ndarray]) -> dict[str, tuple[float, float]]:

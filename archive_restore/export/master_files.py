@@ -20,7 +20,7 @@ from archive_restore.export.image_files import png
 from archive_restore.export.master_orders import MasterOrder
 from archive_restore.export.solids import MM_PER_INCH
 from archive_restore.materials.registry import material_named
-from archive_restore.results.inventory import FragmentReader
+from archive_restore.results.fragment_reader import FragmentReader
 from archive_restore.settings import Format
 
 BLOCK_PX = 2048

@@ -68,8 +68,8 @@ def _recorded_scans(result: Result, member: int, number: int) -> list[RecordedSc
             fragment=result.fragments.name(member),
             inventory=scan.inventory,
             label=result.fragments.scan_labels.file(scan),
-            stored_at=inventory.content_row(scan.content),
-            column="solids" if inventory.stored["slab"][stored_row] else "files",
+            stored_at=inventory.batches.content_row(scan.content),
+            column="solids" if inventory.batches.fragments["slab"][stored_row] else "files",
         )
         for scan, stored_row in result.fragments.sightings(member)
     ]

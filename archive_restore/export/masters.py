@@ -19,7 +19,7 @@ from archive_restore.export.failures import TASK_RETRIES, Failures
 from archive_restore.export.master_orders import MasterOrder, master_order
 from archive_restore.export.output_folder import OutputFolder
 from archive_restore.results.assembly_list import Assembly
-from archive_restore.results.inventory import FragmentReader
+from archive_restore.results.fragment_reader import FragmentReader
 from archive_restore.results.result import Result
 from archive_restore.runtime.executor import Executor, Future
 from archive_restore.runtime.workers import Workers

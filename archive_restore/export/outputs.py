@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import get_args
 
 from archive_restore.archive.folders import Folder
-from archive_restore.archive.verdict_log import VerdictLog
 from archive_restore.errors import SettingsError
 from archive_restore.export.booklet import update_booklet
 from archive_restore.export.csv_tables import write_tables
@@ -24,6 +23,7 @@ from archive_restore.results.scan_notes import ScanNote, notes_by_content, rejec
 from archive_restore.runtime.preflight import check_lasting
 from archive_restore.runtime.workers import Workers
 from archive_restore.settings import Format, Recommender
+from archive_restore.verdicts.current_log import open_verdicts
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def claim(folder: Folder) -> None:
 
 def write_outputs(inventory: Inventory, workers: Workers, folder: Folder, wanted: Wanted) -> Exported:
     """If the archive is damaged or storage fails, all that can be written is, and the error is raised at the end."""
-    log = VerdictLog(inventory.archive.folder)
+    log = open_verdicts(inventory)
     result = Result(inventory, log)
     mastered = _chosen_for_masters(result, wanted.only)
     notes = notes_by_content(inventory)

@@ -87,7 +87,7 @@ def _draw_in_batches(
 
 
 def _batches(result: Result, assemblies: Sequence[Assembly]) -> list[list[Assembly]]:
-    fragment_areas_px = result.inventory.stored["area_px"][result.fragments.stored_rows]
+    fragment_areas_px = result.inventory.batches.fragments["area_px"][result.fragments.stored_rows]
     areas_px = [fragment_areas_px[assembly.members].sum() for assembly in assemblies]
     enough_px = np.clip(sum(areas_px) / TASKS_WANTED, *PIXELS_PER_TASK)
     batches: list[list[Assembly]] = [[]]
@@ -119,15 +119,18 @@ def _plate_name(content: int) -> str:
 
 def update_plates(inventory: Inventory, out: OutputFolder, copy_missing: bool, failures: Failures) -> dict[int, str]:
     """Copies the previews out of the archive. Returns each plate's file by its content; empty if it is not in `out`."""
-    with_preview = np.flatnonzero(inventory.contents["has_preview"])
-    contents = inventory.contents["content"][with_preview].tolist()
+    with_preview = np.flatnonzero(inventory.batches.contents["has_preview"])
+    contents = inventory.batches.contents["content"][with_preview].tolist()
     row_of = {
         content: row for content, row in zip(contents, with_preview, strict=True) if content in inventory.scans_of
     }
 
     def read_previews(plates: Sequence[int]) -> list[np.ndarray]:
         rows = [row_of[content] for content in plates]
-        places = [(inventory.segments[inventory.content_batches[row]], inventory.content_rows[row]) for row in rows]
+        places = [
+            (inventory.batches.segments[inventory.batches.content_batches[row]], inventory.batches.content_rows[row])
+            for row in rows
+        ]
         return inventory.archive.segments.read_rows(places, "previews")
 
     where = out.holdings(_PLATES)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import cache
 
-from archive_restore.materials.registry import ALL_MATERIALS
+from archive_restore.materials.registry import MATERIAL_BY_CODE
 from archive_restore.models.trees import reason_code
 
-_FEATURE_BY_CODE = {reason_code(name): name for material in ALL_MATERIALS for name in material.matcher.features}
 _WORDS = {  # the first pattern that a feature's name fits
     "network": "the close look of the pair network",
     "^back_": "the other side of the sheet",
@@ -33,9 +33,16 @@ _WORDS = {  # the first pattern that a feature's name fits
 }
 
 
-def named(codes: Iterable[int]) -> list[tuple[str, bool]]:
+@cache
+def _features_by_code(material: int) -> dict[int, str]:
+    """Codes are short, so two materials' features may share one."""
+    return {reason_code(name): name for name in MATERIAL_BY_CODE[material].matcher.features}
+
+
+def named(material: int, codes: Iterable[int]) -> list[tuple[str, bool]]:
     """Each reason's feature, and whether it told in favour."""
-    return [(_FEATURE_BY_CODE[abs(code)], code > 0) for code in codes if abs(code) in _FEATURE_BY_CODE]
+    features = _features_by_code(material)
+    return [(features[abs(code)], code > 0) for code in codes if abs(code) in features]
 
 
 def in_words(feature: str) -> str:

@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from archive_restore.archive.archive import Archive
-from archive_restore.archive.verdict_log import VerdictLog
 from archive_restore.errors import ArchiveError
 from archive_restore.export.drawing_task import compose_orders, drawing_order
 from archive_restore.export.result_tables import Table, Tables
 from archive_restore.pipeline.loaded_archive import LoadedArchive, load_as_last_run
-from archive_restore.results.inventory import Inventory, find_ids
+from archive_restore.results.fragment_reader import find_ids
+from archive_restore.results.inventory import Inventory
 from archive_restore.results.joins import among
 from archive_restore.results.placed_joins import PlacedJoins, piece_pairs
 from archive_restore.results.result import Result
-from archive_restore.verdicts.resolve import Names, names_in
+from archive_restore.verdicts.current_log import open_verdicts
+from archive_restore.verdicts.fragment_names import FragmentNames, names_in
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +29,7 @@ class Restoration:
 
     def __init__(self, archive: Archive) -> None:
         self._inventory = Inventory(archive)
-        self._result = Result(self._inventory, VerdictLog(archive.folder))
+        self._result = Result(self._inventory, open_verdicts(self._inventory))
 
     def fragments(self) -> pd.DataFrame:
         """As `placements.csv`: a row for each fragment on each scan that shows it."""
@@ -69,7 +70,7 @@ class Restoration:
         return Tables(self._result)
 
     @cached_property
-    def _names(self) -> Names:
+    def _names(self) -> FragmentNames:
         return names_in(self._inventory)
 
     @cached_property

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from archive_restore.archive.tables import Scan, unpack_mask
+from archive_restore.archive.scan_records import Scan
+from archive_restore.archive.tables import unpack_mask
 from archive_restore.archive.verdict_log import VerdictLog
 from archive_restore.export.reasons import named
 from archive_restore.export.solids import posed_solids
@@ -31,6 +32,7 @@ from archive_restore.export.table_columns import (
 )
 from archive_restore.results.output_ids import fragment_name
 from archive_restore.results.placed_joins import RIGHT, UNCHECKED, WRONG, PlacedJoins, piece_pairs
+from archive_restore.results.repeats import Mapped
 from archive_restore.results.result import Result
 from archive_restore.results.scan_notes import ScanNote, rejected_scans
 from archive_restore.settings import Recommender
@@ -90,15 +92,15 @@ class _CatalogueColumns:
 
 
 @cache
-def _reasons(*codes: int) -> str:
-    return " ".join(f"{feature}({'+' if favours else '-'})" for feature, favours in named(codes))
+def _reasons(material: int, *codes: int) -> str:
+    return " ".join(f"{feature}({'+' if favours else '-'})" for feature, favours in named(material, codes))
 
 
 class Tables:
     def __init__(self, result: Result) -> None:
         self._result = result
         self._fragments = result.fragments
-        self._catalogue = _CatalogueColumns(result.inventory.scans.values())
+        self._catalogue = _CatalogueColumns([*result.inventory.register.present, *result.inventory.register.set_aside])
 
     def placements(self) -> Table:
         return _table_of_rows(PlacementRow, self._placement_rows(), self._catalogue.headings)
@@ -136,13 +138,14 @@ class Tables:
 
     def _placement_rows(self) -> Iterator[PlacementRow]:
         fragments = self._fragments
-        whereabouts = self._result.inventory.stored[["origin", "centre"]]
+        whereabouts = self._result.inventory.batches.fragments[["id", "origin", "centre"]]
         for assembly in self._result.assemblies:
             poses = fragments.poses(assembly.members)
             posed = zip(assembly.members.tolist(), poses.rotations.tolist(), poses.translations.tolist(), strict=True)
-            for member, rotation, translation in posed:
+            for member, *pose in posed:
                 for scan, stored_row in fragments.sightings(member):
-                    origin, centre = whereabouts[stored_row].item()
+                    own_id, origin, centre = whereabouts[stored_row].item()
+                    _, rotation, translation = Mapped(member, *pose).after(self._result.inventory.stand_in(own_id))
                     from_scan = translation - rotation * origin
                     yield PlacementRow(
                         fragment=fragments.names[member],
@@ -180,13 +183,14 @@ class Tables:
         for first in range(0, len(listed), ROWS_AT_ONCE):
             chosen = listed[first : first + ROWS_AT_ONCE]
             rows = joins.rows[chosen]
+            materials = self._fragments.placed["material"][joins.a[chosen]]
             part = {
                 "a": names[joins.a[chosen]].tolist(),
                 "b": names[joins.b[chosen]].tolist(),
                 "probability": rows["probability"].tolist(),
                 "used": rows["used"].tolist(),
                 "verdict": [_ANSWERS[answer] for answer in answers[chosen].tolist()],
-                "reasons": list(starmap(_reasons, rows["reasons"].tolist())),
+                "reasons": list(starmap(_reasons, np.c_[materials, rows["reasons"]].tolist())),
                 "ribbon_error": np.where(rows["ribbon_error"] >= 0, rows["ribbon_error"], np.nan).tolist(),
             }
             if self._catalogue.exists:
@@ -251,12 +255,12 @@ class Tables:
             what = f"blank {self._result.assemblies.made_of(np.array([member])).drawer.noun}"
             height, width = unpack_mask(mask).shape
             for scan, stored_row in self._fragments.sightings(member):
-                origin = inventory.stored["origin"][stored_row]
+                origin = inventory.batches.fragments["origin"][stored_row]
                 yield self._note_row(scan, what, (int(origin.real), int(origin.imag), width, height))
 
     def _solid_rows(self) -> Iterator[SolidRow]:
         for solid in posed_solids(self._result):
             name = self._fragments.name(solid.member)
-            for scan in self._fragments.scans(solid.member):
+            for scan in self._fragments.own_scans(solid.member):
                 own = name, scan.file, solid.assembly.name, solid.thickness_mm, *solid.matrix[:3].ravel(), scan.name
                 yield SolidRow._make([*own, self._catalogue.of(scan)])

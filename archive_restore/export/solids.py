@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from archive_restore.results.assembly_list import Assembly
+from archive_restore.results.fragment_pixels import read_slabs
 from archive_restore.results.result import Result
-from archive_restore.stages.read_scans import read_slabs
 
 MM_PER_INCH = 25.4
 
@@ -25,7 +25,7 @@ def posed_solids(result: Result) -> Iterator[PosedSolid]:
     from archive_restore.geometry.poses import to_matrix  # it imports Numba
 
     fragments = result.fragments
-    stored = result.inventory.stored[fragments.stored_rows]
+    stored = result.inventory.batches.fragments[fragments.stored_rows]
     reader = result.inventory.reader()
     for assembly in result.assemblies:
         members = assembly.members

@@ -4,10 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from archive_restore.geometry.elongation import are_long_and_narrow as are_strips  # TEMP-ALIAS  # noqa: F401
-from archive_restore.materials.strips.rules import WORKING_LENGTH_PX as STRIP_PX  # TEMP-ALIAS  # noqa: F401
-from archive_restore.materials.torn.pyramid import LEVEL_STEPS, TYPICAL_SIDE_PX, home_levels, working_zoom  # TEMP-ALIAS  # noqa: F401  # fmt: skip
-
 UNKNOWN_DPI = 0
 LEAST_UNTAGGED = 5  # fragments of unknown resolution, before their median size is taken as evidence
 

@@ -7,22 +7,33 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from archive_restore.errors import SettingsError, WeightsError
+from archive_restore.materials.protocol import Material
 from archive_restore.materials.registry import DEFAULT_MATERIAL, material_named
 from archive_restore.models.weights import ENCODER, NETWORKS, PAIR_NETWORK, SEGMENTER, TREES, Weights
 from archive_restore.settings import NetworkSettings
 
 
-def read_weights(folder: Path) -> Weights:
+def _read_networks(data: bytes) -> tuple[Material, NetworkSettings]:
     """A folder that names no material is for the default one."""
+    shapes = json.loads(data)
+    material = material_named(shapes.pop("material", DEFAULT_MATERIAL.name))
+    return material, NetworkSettings(**shapes)
+
+
+def weights_from_files(folder: Path, files: dict[str, bytes]) -> Weights:
+    """`folder` is where the files came from. It need not exist any more."""
+    material, networks = _read_networks(files[NETWORKS])
+    return Weights(folder, material.name, networks, files, shipped=folder == material.shipped_weights)
+
+
+def read_weights(folder: Path) -> Weights:
     try:
-        shapes = json.loads((folder / NETWORKS).read_bytes())
-        material = material_named(shapes.pop("material", DEFAULT_MATERIAL.name))
+        material, _ = _read_networks((folder / NETWORKS).read_bytes())
         names = [NETWORKS, ENCODER, PAIR_NETWORK, TREES]
         if material.is_default:
             names.append(SEGMENTER)
         files = {name: (folder / name).read_bytes() for name in names}
-        shipped = folder.resolve() == material.shipped_weights
-        return Weights(folder.resolve(), material.name, NetworkSettings(**shapes), files, shipped)
+        return weights_from_files(folder.resolve(), files)
     except (OSError, ValueError, TypeError, AttributeError, SettingsError) as error:
         raise WeightsError(f"{folder} is not a weights folder as `train` writes it: {error}") from error
 

@@ -12,12 +12,15 @@ from archive_restore.archive.archive import Archive, digest
 from archive_restore.archive.manifests import FORMAT, Entry
 from archive_restore.archive.verdict_log import VerdictLog
 from archive_restore.errors import rejection_cause
+from archive_restore.materials.registry import ALL_MATERIALS
 from archive_restore.models.weights import ENCODER, PAIR_NETWORK, TREES
 from archive_restore.pipeline.run import inputs_name
-from archive_restore.results.inventory import Inventory, find_ids
-from archive_restore.results.run_plan import last_choices, plan_run
+from archive_restore.results.choices import last_choices
+from archive_restore.results.fragment_reader import find_ids
+from archive_restore.results.inventory import Inventory
+from archive_restore.results.run_plan import RunPlan, plan_run
 from archive_restore.results.stored_result import LAYOUT, last_metadata, last_placements
-from archive_restore.settings import MATERIALS
+from archive_restore.verdicts.current_log import batches_applied, open_verdicts
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Status:
     withdrawn: int
     fragments: int
     materials: dict[str, int]  # sides of fragments, for each material
-    blank: int  # strips
+    blank: int  # fragments with nothing on them to match
     assemblies: int  # of two fragments or more
     lone: int
     joins: int
@@ -46,58 +49,79 @@ class Status:
 
 def _census_key(archive: Archive) -> str:
     settings, models = last_choices(archive)
-    segments = {key: e.segment for key, e in archive.entries.items() if key.startswith(("scans/", "nodes/", LAYOUT))}
-    weights = [models[m].digest(ENCODER, PAIR_NETWORK, TREES) for m in last_metadata(archive).get("materials", {})]
-    return f"census/{digest(segments, asdict(settings), weights)}"
+    kinds = ("scans/", "repeats/", "nodes/", LAYOUT)
+    segments = {key: entry.segment for key, entry in archive.entries.items() if key.startswith(kinds)}
+    materials = last_metadata(archive).get("materials", {})
+    weights = [models[material].digest(ENCODER, PAIR_NETWORK, TREES) for material in materials]
+    return f"census/{digest(FORMAT, segments, asdict(settings), weights)}"
+
+
+def _pending(inventory: Inventory, plan: RunPlan, placed: np.ndarray) -> dict[str, int]:
+    archive = inventory.archive
+    keys_by_batch = zip(*(level.keys for level in plan.levels), strict=True)
+    is_described = np.array([all(key in archive.entries for key in keys) for keys in keys_by_batch], bool)
+    carried = placed["id"][plan.continues(last_metadata(archive), placed["material"])]
+    return {
+        "describe": int((~is_described[inventory.batches.fragment_batches[inventory.live]]).sum()),
+        "place": int((~find_ids(carried, inventory.ids)[1]).sum()),
+        "take_out": int((~find_ids(inventory.ids, placed["id"])[1]).sum()),
+    }
+
+
+def _two_sided_pieces(inventory: Inventory, placed: np.ndarray) -> int:
+    both_live = find_ids(inventory.ids, placed["id"])[1] & find_ids(inventory.ids, placed["reverse_side"])[1]
+    return int((both_live & (placed["reverse_side"] > placed["id"])).sum())
 
 
 def _census(inventory: Inventory) -> dict[str, Any]:
     """The part of the status that takes a look at every scan."""
-    archive, ids = inventory.archive, inventory.ids
-    placed, recipe = last_placements(archive), plan_run(inventory, *last_choices(archive))
-    rejected = Counter(rejection_cause(s.reason) for s in inventory.scans.values() if s.reason and not s.withdrawn)
-    continued = placed["id"][recipe.continues(last_metadata(archive), placed["material"])]
-    batches = zip(*(level.keys for level in recipe.levels), strict=True)
-    described = np.array([all(key in archive.entries for key in keys) for keys in batches], bool)
-    live = find_ids(ids, placed["id"])[1]
+    placed = last_placements(inventory.archive)
+    plan = plan_run(inventory, *last_choices(inventory.archive))
+    rejected = Counter(rejection_cause(scan.reason) for scan in inventory.register.set_aside)
+    codes = inventory.materials[inventory.live]
     return {
         "scans": len(inventory.usable),
         "rejected": rejected.total(),
         "rejected_by_cause": dict(rejected),
-        "withdrawn": sum(scan.withdrawn and not scan.reason for scan in inventory.scans.values()),
-        "fragments": len(ids)
-        - int((live & find_ids(ids, placed["reverse_side"])[1] & (placed["reverse_side"] > placed["id"])).sum()),
-        "materials": {m: int((inventory.materials[inventory.live] == k).sum()) for k, m in enumerate(MATERIALS)},
-        "pending": {
-            "describe": int((~described[inventory.stored_batches[inventory.live]]).sum()),
-            "place": int((~find_ids(continued, ids)[1]).sum()),
-            "take_out": int((~live).sum()),
-        },
-        "inputs": inputs_name(inventory, recipe),
+        "withdrawn": sum(scan.withdrawn and not scan.superseded for scan in inventory.register.present),
+        "fragments": len(inventory.ids) - _two_sided_pieces(inventory, placed),
+        "materials": {material.name: int((codes == material.code).sum()) for material in ALL_MATERIALS},
+        "pending": _pending(inventory, plan, placed),
+        "inputs": inputs_name(inventory, plan),
     }
 
 
 def keep_census(inventory: Inventory) -> None:
     """After a run, so that the status of an archive at rest is quick whatever its size."""
-    if (key := _census_key(archive := inventory.archive)) not in archive.entries:
+    archive = inventory.archive
+    key = _census_key(archive)
+    if key not in archive.entries:
         archive.commit({key: Entry(metadata=_census(inventory.current()))}, archive.under("census"))
 
 
+def _verdict_log(archive: Archive) -> VerdictLog:
+    """The scans are read only if verdicts may have been carried from one to another."""
+    log = VerdictLog(archive.folder, batches_applied(archive))
+    return open_verdicts(Inventory(archive)) if log.batches and archive.under("repeats") else log
+
+
 def status_of(archive: Archive) -> Status:
-    kept, metadata, log = archive.entries.get(_census_key(archive)), last_metadata(archive), VerdictLog(archive.folder)
+    kept = archive.entries.get(_census_key(archive))
     census = dict(kept.metadata) if kept else _census(Inventory(archive))
+    result = last_metadata(archive)
+    log = _verdict_log(archive)
     verdicts = Counter(verdict.verdict for verdict in log.standing().values())
     sizes = np.unique(last_placements(archive)["assembly"], return_counts=True)[1]
     return Status(
         format=FORMAT,
-        blank=metadata.get("blank", 0),
+        blank=result.get("blank", 0),
         assemblies=int((sizes > 1).sum()),
-        lone=int((sizes == 1).sum()) - metadata.get("blank", 0),
-        joins=metadata.get("used", 0),
+        lone=int((sizes == 1).sum()) - result.get("blank", 0),
+        joins=result.get("used", 0),
         verdicts={answer: verdicts[answer] for answer in ("right", "wrong")},
-        runs=metadata.get("run", 0),
-        zoom=next((part["zoom"] for part in metadata.get("materials", {}).values()), None),
-        up_to_date=metadata.get("inputs") == census.pop("inputs") and metadata["verdicts"] == len(log.batches),
+        runs=result.get("run", 0),
+        zoom=next((material["zoom"] for material in result.get("materials", {}).values()), None),
+        up_to_date=result.get("inputs") == census.pop("inputs") and result["verdicts"] == len(log.batches),
         jobs=len(archive.under("jobs")),
         last_commit=archive.committed,
         last_ingest=max((entry.metadata.get("time", 0) for entry in archive.under("scans").values()), default=0),

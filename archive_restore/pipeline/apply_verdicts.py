@@ -5,9 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from archive_restore.archive.verdict_log import VerdictLog
-from archive_restore.pipeline.loaded_archive import LoadedArchive, load_as_last_run
+from archive_restore.pipeline.loaded_archive import LoadedArchive
 from archive_restore.pipeline.solve_again import solve_again
-from archive_restore.results.inventory import Inventory
 from archive_restore.results.stored_result import Draft, last_metadata
 from archive_restore.verdicts.outstanding import changes_between, outstanding
 from archive_restore.verdicts.overturning import constraints_of
@@ -42,13 +41,3 @@ def apply_verdicts(loaded: LoadedArchive, log: VerdictLog) -> bool:
         _catch_up(loaded, draft, log)
         amended |= draft.commit(len(log.batches))
     return amended
-
-
-class Amender(LoadedArchive):  # TEMP-ALIAS
-    recipe = property(lambda self: self.plan)  # TEMP-ALIAS
-    ready = property(lambda self: self.is_embedded)  # TEMP-ALIAS
-    amend = apply_verdicts  # TEMP-ALIAS
-
-
-def last_amender(inventory: Inventory) -> Amender:  # TEMP-ALIAS
-    return Amender(inventory, load_as_last_run(inventory).plan)  # TEMP-ALIAS

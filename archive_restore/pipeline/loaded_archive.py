@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from archive_restore.results.choices import last_choices
 from archive_restore.results.inventory import Inventory
-from archive_restore.results.run_plan import RunPlan, last_choices, plan_run
+from archive_restore.results.run_plan import RunPlan, plan_run
 from archive_restore.results.run_state import State, loose_state
 from archive_restore.runtime.workers import Workers
 from archive_restore.stages.embed import EmbeddedLevel, embedded_levels
@@ -30,7 +31,7 @@ class LoadedArchive:
     @cached_property
     def areas_px(self) -> np.ndarray:
         """Of each live fragment, in reference pixels."""
-        return self.inventory.stored["area_px"][self.inventory.live] * self.plan.scales**2
+        return self.inventory.batches.fragments["area_px"][self.inventory.live] * self.plan.scales**2
 
     @cached_property
     def loose(self) -> State:

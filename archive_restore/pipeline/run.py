@@ -23,7 +23,6 @@ from archive_restore.results.inventory import Inventory
 from archive_restore.results.join_store import CarriedJoins, StoredJoins, merge_joins
 from archive_restore.results.run_plan import RunPlan
 from archive_restore.results.run_state import State, loose_state
-from archive_restore.results.scan_sides import scan_pairs
 from archive_restore.results.stored_result import (
     AMENDMENT,
     JOINS,
@@ -68,7 +67,7 @@ def inputs_name(inventory: Inventory, plan: RunPlan) -> str:
     """A result with this name is up to date, apart from verdicts."""
     treatments = [(material["recipe"], material["dpi"]) for material in plan.materials.values()]
     codes = inventory.materials[inventory.live]
-    return digest(treatments, inventory.ids, codes, plan.scales, scan_pairs(inventory.usable))
+    return digest(treatments, inventory.ids, codes, plan.scales, inventory.side_pairs)
 
 
 def update_result(inventory: Inventory, workers: Workers, plan: RunPlan, log: VerdictLog, repair: bool = False) -> bool:
@@ -83,10 +82,6 @@ def update_result(inventory: Inventory, workers: Workers, plan: RunPlan, log: Ve
     log.refresh()  # reviewers may have been at work meanwhile
     changed |= apply_verdicts(loaded, log)
     return changed
-
-
-def run(inventory: Inventory, workers: Workers, plan: RunPlan, repair: bool = False) -> bool:  # TEMP-ALIAS
-    return update_result(inventory, workers, plan, VerdictLog(inventory.archive.folder), repair)  # TEMP-ALIAS
 
 
 def _solve(loaded: LoadedArchive, workers: Workers, log: VerdictLog, inputs: str) -> bool:

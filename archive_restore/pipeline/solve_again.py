@@ -12,7 +12,7 @@ from scipy.sparse import coo_array
 
 from archive_restore.pipeline.loaded_archive import LoadedArchive
 from archive_restore.results.carry_over import carry_over, final_placements, still_hold
-from archive_restore.results.inventory import find_ids
+from archive_restore.results.fragment_reader import find_ids
 from archive_restore.results.joins import (
     LocatedPairs,
     among,

@@ -59,9 +59,6 @@ def loose_partition(loaded: LoadedArchive, numbers: np.ndarray, queries: np.ndar
     return LoosePartition(partition, partition.to_local(distinct_pairs(candidates)))
 
 
-loose_unit = loose_partition  # TEMP-ALIAS
-
-
 def _seen_from(joins: np.ndarray, fragment_id: int) -> np.ndarray:
     """The joins of this fragment, with it as `a`."""
     joins = joins[(joins["a"] == fragment_id) | (joins["b"] == fragment_id)]

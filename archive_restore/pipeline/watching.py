@@ -7,12 +7,21 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from threading import Event
+from typing import NamedTuple
 
 import psutil
 
-from archive_restore.archive.folders import DiskFolder
-from archive_restore.archive.tables import Scan
-from archive_restore.stages.scan_listing import Delivery
+from archive_restore.archive.disk import DiskFolder
+from archive_restore.archive.scan_records import Scan
+from archive_restore.readers.catalogue import Details
+from archive_restore.stages.scan_listing import ScanListing
+
+LOOKS_PER_WAIT = 3
+
+
+class _Seen(NamedTuple):
+    scan: Scan
+    since: float
 
 
 def _being_written() -> set[str]:
@@ -24,30 +33,32 @@ def _being_written() -> set[str]:
     return paths
 
 
-def settled_deliveries(take: Callable[[], Delivery], quiet_seconds: float, stop: Event) -> Iterator[Delivery]:
+def _closed(scans: list[Scan], listing: ScanListing) -> list[Scan]:
+    if not scans or not isinstance(listing.folder, DiskFolder):
+        return scans
+    busy = _being_written()
+    return [scan for scan in scans if busy.isdisjoint({scan.url, f"{listing.folder.url}/{scan.mask}"})]
+
+
+def settled_listings(take: Callable[[], ScanListing], quiet_seconds: float, stop: Event) -> Iterator[ScanListing]:
     """Yields the scans that have settled since last time, until `stop` is set.
 
     A file has settled when its size and time, and its mask's, have stood for `quiet_seconds` and nothing has it open
     for writing. An object on S3 appears only when it is whole, but waits as well, in case a mask follows.
     """
-    since: dict[str, tuple[Scan, float]] = {}
-    offered: dict[str, object] = {}
+    seen: dict[str, _Seen] = {}
+    offered: dict[str, tuple[Scan, Details | None]] = {}
     while not stop.is_set():
-        delivery, now = take(), time.monotonic()
-        since = {
-            url: since[url] if url in since and since[url][0] == scan else (scan, now)
-            for url, scan in delivery.scans.items()
-        }
-        states = {
-            url: (scan, delivery.details.get(scan.file))
-            for url, (scan, at) in since.items()
-            if now - at >= quiet_seconds
-        }
-        due = {url: since[url][0] for url, state in states.items() if offered.get(url) != state}
-        if due and isinstance(delivery.folder, DiskFolder):
-            busy = _being_written()
-            due = {url: s for url, s in due.items() if busy.isdisjoint({url, f"{delivery.folder.url}/{s.mask}"})}
+        began = time.monotonic()
+        listing = take()
+        now = time.monotonic()
+        unchanged = {url: last for url, last in seen.items() if listing.scans.get(url) == last.scan}
+        seen = {url: unchanged.get(url) or _Seen(scan, now) for url, scan in listing.scans.items()}
+        quiet = [scan for scan, since in seen.values() if now - since >= quiet_seconds]
+        due = _closed(
+            [scan for scan in quiet if offered.get(scan.url) != (scan, listing.details.get(scan.file))], listing
+        )
         if due:
-            offered |= {url: states[url] for url in due}
-            yield replace(delivery, scans=due, whole=False)
-        stop.wait(max(quiet_seconds / 3, time.monotonic() - now if not due else 0))
+            offered |= {scan.url: (scan, listing.details.get(scan.file)) for scan in due}
+            yield replace(listing, scans={scan.url: scan for scan in due}, whole=False)
+        stop.wait(max(quiet_seconds / LOOKS_PER_WAIT, now - began))  # listing takes half the time at most

@@ -75,11 +75,6 @@ def match_rows(rows: Iterable[CatalogueRow], files: Sequence[str]) -> tuple[dict
     return details, unmatched
 
 
-def read_catalogue(name: str, data: bytes, files: Sequence[str]) -> tuple[dict[str, Details], list[str]]:  # TEMP-ALIAS
-    details, unmatched = match_rows(read_catalogue_rows(name, data), files)
-    return details, [row.file for row in unmatched]
-
-
 def _free_columns(table: Table) -> dict[int, str]:
     """The heading of each column that has no role. A repeated heading takes its column's number."""
     headings = {}

@@ -10,10 +10,7 @@ from typing import NamedTuple, NoReturn
 
 from archive_restore.errors import CatalogueError
 from archive_restore.readers.delimited_text import find_swallowing_row, split_every_way
-from archive_restore.readers.table_rows import MAX_BYTES as MAX_BYTES  # TEMP-ALIAS
 from archive_restore.readers.table_rows import MAX_COLUMNS, Row, check_bytes
-from archive_restore.readers.typed_names import FileNames as FileNames  # TEMP-ALIAS
-from archive_restore.readers.typed_names import plain as plain  # TEMP-ALIAS
 from archive_restore.readers.workbooks import is_workbook, read_sheets
 
 HEADER_WITHIN_ROWS = 50  # filled ones

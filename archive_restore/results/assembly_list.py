@@ -13,7 +13,7 @@ from archive_restore.clustering.labelling import members_of
 from archive_restore.errors import SettingsError
 from archive_restore.materials.drawing import Drawer
 from archive_restore.materials.registry import MATERIAL_BY_CODE, material_named
-from archive_restore.results.inventory import find_ids
+from archive_restore.results.fragment_reader import find_ids
 from archive_restore.results.output_ids import assembly_name, cluster_name
 from archive_restore.results.placed_fragments import PlacedFragments
 

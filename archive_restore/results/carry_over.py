@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from archive_restore.clustering.labelling import first_members, group_sizes, members_of
-from archive_restore.results.inventory import find_ids
+from archive_restore.results.fragment_reader import find_ids
 from archive_restore.results.run_state import State
 
 _MUST_BE_UNCHANGED = ["reverse_side", "scale", "material"]  # or a fragment's placement no longer holds

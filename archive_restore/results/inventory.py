@@ -1,4 +1,4 @@
-"""What an archive holds: its scans, and where each fragment lies. Ids and counts only.
+"""The live fragments of an archive: those in a scan that is in use, with each piece counted once.
 
 Here each side of a two-sided piece is a fragment of its own; the export gives the two one id.
 """
@@ -6,177 +6,172 @@ Here each side of a two-sided piece is a fragment of its own; the export gives t
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from archive_restore.archive.archive import Archive
-from archive_restore.archive.segments import Segment, Segments
-from archive_restore.archive.tables import CONTENT, FRAGMENT, Scan, unpack_scans, widened
-from archive_restore.geometry.scale import are_strips
-from archive_restore.settings import MATERIALS
+from archive_restore.archive.scan_records import Scan
+from archive_restore.archive.segments import Segment
+from archive_restore.materials.registry import ALL_MATERIALS
+from archive_restore.materials.rules import Claim, Shapes
+from archive_restore.results.fragment_reader import FragmentReader, find_ids
+from archive_restore.results.repeats import Mapped, choose_stand_ins, read_links
+from archive_restore.results.scan_batches import ScanBatches, read_register
+from archive_restore.results.scan_register import distinct
+from archive_restore.results.scan_sides import scan_pairs
 
 
-@dataclass(frozen=True)
-class FragmentReader:
-    """Finds a fragment's row of a column by its number: its place among the live ids."""
-
-    store: Segments
-    segments: Sequence[Segment]
-    ids: np.ndarray  # sorted
-    batches: np.ndarray  # each fragment's segment
-    rows: np.ndarray
-
-    def locate(self, numbers: np.ndarray) -> list[tuple[Segment, int]]:
-        places = zip(self.batches[numbers].tolist(), self.rows[numbers].tolist(), strict=True)
-        return [(self.segments[batch], row) for batch, row in places]
-
-    def read(self, column: str, numbers: np.ndarray) -> list[np.ndarray]:
-        return self.store.read_rows(self.locate(numbers), column)
-
-    def part(self, numbers: np.ndarray) -> FragmentReader:
-        """For these fragments alone, numbered afresh."""
-        return replace(self, ids=self.ids[numbers], batches=self.batches[numbers], rows=self.rows[numbers])
-
-    def column(self, name: str) -> np.ndarray:
-        """A small column that has one value a row, for every live fragment."""
-        parts = self.store.read(self.segments, name) or [np.empty(0, int)]
-        return np.concatenate(parts)[np.cumsum([0, *map(len, parts)])[self.batches] + self.rows]
+class Sighting(NamedTuple):
+    scan: Scan
+    place: int  # in `batches.fragments`
 
 
-def find_ids(ids: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The place of each wanted id among the sorted `ids`, and whether it is there at all."""
-    ids, wanted = np.ascontiguousarray(ids), np.ascontiguousarray(wanted)  # a field of a table is slow to search
-    places = np.minimum(np.searchsorted(ids, wanted), len(ids) - 1)
-    return places, ids[places] == wanted if len(ids) else np.zeros(len(wanted), bool)
-
-
-def _stacked(tables: list[np.ndarray], dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The tables as one, and each record's table and row."""
-    counts = np.array([len(table) for table in tables], int)
-    batches = np.repeat(np.arange(len(tables)), counts)
-    return (
-        np.concatenate([np.empty(0, dtype), *tables]),
-        batches,
-        np.arange(len(batches)) - (np.cumsum(counts) - counts)[batches],
-    )
-
-
-def fragment_tables(store: Segments, segments: Sequence[Segment]) -> list[np.ndarray]:
-    """Format 1 stored no lengths, so they are measured from its hulls."""
-    tables = store.read(segments, "fragments")
-    for batch, segment in enumerate(segments):
-        if tables[batch].dtype != FRAGMENT:
-            from archive_restore.geometry.curves import diameter
-
-            tables[batch] = widened(tables[batch], FRAGMENT)
-            hulls = store.read_rows([(segment, row) for row in range(len(tables[batch]))], "hulls")
-            tables[batch]["length_px"] = [diameter(hull) for hull in hulls]
-    return tables
+def _basis(archive: Archive) -> dict[str, Segment | None]:
+    return {key: entry.segment for key, entry in archive.entries.items() if key.startswith(("scans/", "repeats/"))}
 
 
 class Inventory:
     def __init__(self, archive: Archive) -> None:
-        self.archive, self.keys = archive, list(archive.under("scans"))
-        self.segments = [archive.segment(key) for key in self.keys]
-        self.scans: dict[str, Scan] = {}
-        self.batch_of: dict[str, int] = {}
-        self._stated_dpi: dict[int, float] = {}
-        for batch, column in enumerate(archive.segments.read(self.segments, "scans")):
-            for scan in unpack_scans(column):
-                last = self.scans.get(scan.url)
-                if scan.dpi or (last and last.dpi and last.content == scan.content):
-                    self._stated_dpi[scan.content] = scan.dpi
-                self.scans[scan.url], self.batch_of[scan.url] = scan, batch
-        # Both tables hold what has been replaced or withdrawn, too.
-        self.contents, self.content_batches, self.content_rows = _stacked(
-            archive.segments.read(self.segments, "contents"), CONTENT
-        )
-        self.stored, self.stored_batches, self.stored_rows = _stacked(
-            fragment_tables(archive.segments, self.segments), FRAGMENT
-        )
+        self.archive = archive
+        self._basis = _basis(archive)
+        self.register = read_register(archive)
+        self.batches = ScanBatches(archive)
+        self.links = read_links(archive)
 
     def current(self) -> Inventory:
-        """This one, unless scans have been added or withdrawn since it was taken."""
-        keys = list(self.archive.under("scans"))
-        same = keys == self.keys and [self.archive.segment(key) for key in keys] == self.segments
-        return self if same else Inventory(self.archive)
+        """This one, unless scans have been added or changed since it was taken."""
+        return self if _basis(self.archive) == self._basis else Inventory(self.archive)
 
     @cached_property
     def usable(self) -> list[Scan]:
-        return [scan for scan in self.scans.values() if not scan.reason and not scan.withdrawn]
+        held = self.batches.held
+        return distinct(scan for scan in self.register.records.values() if scan.in_use and scan.content in held)
+
+    @cached_property
+    def scans_of(self) -> dict[int, list[Scan]]:
+        """The usable scans that have each content, in order of name."""
+        scans = defaultdict(list)
+        for scan in sorted(self.usable, key=lambda scan: scan.file):
+            scans[scan.content].append(scan)
+        return dict(scans)
+
+    @cached_property
+    def stand_ins(self) -> dict[int, Mapped]:
+        """By the id of each fragment that is matched as another, because both show one piece."""
+        return choose_stand_ins(self.links, self.batches, self.register)
+
+    def stand_in(self, fragment: int) -> Mapped:
+        """Itself, if no other stands in for it."""
+        return self.stand_ins.get(fragment) or Mapped(fragment)
+
+    @cached_property
+    def matched_as(self) -> np.ndarray:
+        """For each stored fragment, the id of its stand-in."""
+        ids = self.batches.fragments["id"].copy()
+        repeats = np.flatnonzero(np.isin(ids, np.array(list(self.stand_ins), np.uint64)))
+        ids[repeats] = [self.stand_ins[fragment].id for fragment in ids[repeats].tolist()]
+        return ids
+
+    def _cut_from(self, scans: Sequence[Scan]) -> np.ndarray:
+        return np.isin(self.batches.fragments["content"], np.array([scan.content for scan in scans], np.uint64))
 
     @cached_property
     def shown(self) -> np.ndarray:
-        """Which of `stored` are in a usable scan."""
-        return np.isin(self.stored["content"], np.array([scan.content for scan in self.usable], np.uint64))
+        """Which stored fragments are in a usable scan."""
+        return self._cut_from(self.usable)
 
     @cached_property
     def live(self) -> np.ndarray:
-        """For each live fragment, in order of id, its first place in `stored`."""
-        ids, first = np.unique(self.stored["id"], return_index=True)
-        return first[np.isin(ids, self.stored["id"][self.shown])]
+        """For each live fragment, in order of id, its first place among the stored ones."""
+        ids, first = np.unique(self.batches.fragments["id"], return_index=True)
+        return first[np.isin(ids, self.matched_as[self.shown])]
 
     @cached_property
     def ids(self) -> np.ndarray:
-        return self.stored["id"][self.live]
+        return self.batches.fragments["id"][self.live]
 
     @cached_property
     def dpi(self) -> np.ndarray:
-        """For each of `stored`: its scan's resolution as stated, or else as tagged; 0 if it is not known."""
-        known = dict(self.contents[["content", "dpi"]].tolist()) | {
-            c: dpi for c, dpi in self._stated_dpi.items() if dpi
-        }
-        dpi = np.array([known[content] for content in self.stored["content"].tolist()], float)
-        places, live = find_ids(self.ids, self.stored["id"])
-        chosen = np.zeros(len(self.ids))  # the same pixels may have come again with another tag
-        chosen[places[self.shown & (dpi > 0)]] = dpi[self.shown & (dpi > 0)]
-        dpi[live] = chosen[places[live]]
+        """For each stored fragment: its scan's resolution as stated, or else as tagged; 0 if it is not known."""
+        fragments = self.batches.fragments
+        known = dict(self.batches.contents[["content", "dpi"]].tolist())
+        known |= {scan.content: scan.dpi for scan in self.register.present if scan.dpi}
+        dpi = np.array([known[content] for content in fragments["content"].tolist()], float)
+        numbers, live = find_ids(self.ids, fragments["id"])
+        telling = self.shown & live & (dpi > 0)  # the same pixels may have come again with another tag
+        by_number = np.zeros(len(self.ids))
+        by_number[numbers[telling]] = dpi[telling]
+        dpi[live] = by_number[numbers[live]]
         return dpi
 
     @cached_property
     def materials(self) -> np.ndarray:
-        """For each of `stored`, a place in `MATERIALS`: as stated for a scan that shows it, or else by its shape."""
-        stored = self.stored
-        kinds = np.where(are_strips(stored["length_px"], stored["area_px"]), MATERIALS.index("strips"), 0)
-        for kind, material in enumerate(MATERIALS):
-            if stated := [scan.content for scan in self.usable if scan.material == material]:
-                kinds[np.isin(stored["id"], stored["id"][np.isin(stored["content"], np.array(stated, np.uint64))])] = (
-                    kind
-                )
-        return np.where(stored["slab"], MATERIALS.index("fresco"), kinds)
+        """For each stored fragment, the code of the material with the strongest claim on it."""
+        fragments = self.batches.fragments
+        shapes = Shapes(fragments["length_px"], fragments["area_px"], fragments["slab"])
+        codes = np.zeros(len(fragments), int)
+        strongest = np.full(len(fragments), Claim.FALLBACK)
+        for material in ALL_MATERIALS:
+            claims = material.rules.claim(shapes)
+            if scans := [scan for scan in self.usable if scan.material == material.name]:
+                stated = np.isin(self.matched_as, self.matched_as[self._cut_from(scans)])
+                claims = np.where(stated, np.maximum(claims, Claim.STATED), claims)
+            codes[claims >= strongest] = material.code
+            strongest = np.maximum(strongest, claims)
+        return codes
 
     @cached_property
-    def scans_of(self) -> dict[int, list[Scan]]:
-        """The usable scans that have each content, one for each file name."""
-        scans: dict[int, dict[str, Scan]] = defaultdict(dict)
-        for scan in sorted(self.usable, key=lambda scan: scan.file):
-            scans[scan.content][scan.file] = scan
-        return {content: list(files.values()) for content, files in scans.items()}
-
-    @cached_property
-    def sightings(self) -> list[list[tuple[Scan, int]]]:
-        """For each live fragment, the scans that show it (copies give several), with its row of `stored`."""
-        found: list[dict[tuple[str, float, float], tuple[Scan, int]]] = [{} for _ in self.ids]
-        numbers, live = find_ids(self.ids, self.stored["id"])
-        rows = np.flatnonzero(live).tolist(), numbers[live].tolist(), self.stored[["content", "origin"]][live].tolist()
-        for place, number, (content, origin) in zip(*rows, strict=True):
+    def sightings(self) -> list[list[Sighting]]:
+        """For each live fragment, the scans that show it: its own and their copies first, then those of its repeats."""
+        fragments = self.batches.fragments
+        numbers, live = find_ids(self.ids, self.matched_as)
+        places = np.flatnonzero(live)
+        repeats = (self.matched_as != fragments["id"])[places].tolist()
+        columns = places.tolist(), numbers[places].tolist(), repeats, fragments[["content", "origin"]][places].tolist()
+        found: list[dict[tuple[bool, str, float, float], Sighting]] = [{} for _ in self.ids]
+        for place, number, is_repeat, (content, origin) in zip(*columns, strict=True):
             for scan in self.scans_of.get(content, ()):
-                found[number][scan.file, origin.real, origin.imag] = scan, place
+                found[number][is_repeat, scan.file, origin.real, origin.imag] = Sighting(scan, place)
         return [[seen[key] for key in sorted(seen)] for seen in found]
 
-    def content_row(self, content: int) -> tuple[Segment, int]:
-        place = np.argmax(self.contents["content"] == np.uint64(content))
-        return self.segments[self.content_batches[place]], int(self.content_rows[place])
+    def repeated_scans(self) -> set[int]:
+        """The contents of the usable scans that show a piece which another usable scan shows in other pixels."""
+        fragments = self.batches.fragments
+        repeated = self.matched_as[self.shown & (self.matched_as != fragments["id"])]
+        return set(fragments["content"][self.shown & np.isin(self.matched_as, repeated)].tolist())
 
-    def content(self, content: int, column: str) -> bytes:
-        return self.archive.segments.read_rows([self.content_row(content)], column)[0].tobytes()
+    def _named_faces(self) -> Iterator[Scan]:
+        """The usable scans under every name that they have had, and again as each scan that stands in for them."""
+        fragments = self.batches.fragments
+        repeats = np.flatnonzero(self.shown & (self.matched_as != fragments["id"]))
+        own = self.live[find_ids(self.ids, self.matched_as[repeats])[0]]
+        standing_in = defaultdict(set)
+        for content, other in zip(
+            fragments["content"][repeats].tolist(), fragments["content"][own].tolist(), strict=True
+        ):
+            standing_in[content].add(other)
+        for scan in self.register.records.values():
+            if scan.content in self.scans_of:
+                yield scan
+                yield from (replace(scan, content=other) for other in sorted(standing_in.get(scan.content, ())))
+
+    @cached_property
+    def side_pairs(self) -> list[tuple[int, int]]:
+        """The contents to try as the two sides of the same pieces."""
+        return scan_pairs(self._named_faces())
 
     def reader(self, keys: Sequence[str] | None = None) -> FragmentReader:
         """Over the scans' own segments, or over `keys`, which name a segment made from each."""
-        segments = self.segments if keys is None else [self.archive.segment(key) for key in keys]
+        batches = self.batches
+        segments = batches.segments if keys is None else [self.archive.segment(key) for key in keys]
         return FragmentReader(
-            self.archive.segments, segments, self.ids, self.stored_batches[self.live], self.stored_rows[self.live]
+            self.archive.segments,
+            segments,
+            self.ids,
+            batches.fragment_batches[self.live],
+            batches.fragment_rows[self.live],
         )

@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from archive_restore.archive.manifests import Entry
+from archive_restore.archive.migrations import widened
 from archive_restore.archive.segments import Segment, Segments
-from archive_restore.archive.tables import JOIN, widened
+from archive_restore.archive.tables import JOIN
 from archive_restore.results.joins import carried_joins, count_used, current_joins, sort_keys, surest_first, touching
 
 JOINS_PER_CHUNK = 100_000

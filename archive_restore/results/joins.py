@@ -9,7 +9,7 @@ import numpy as np
 
 from archive_restore.archive.tables import JOIN
 from archive_restore.matching.constraints import pair_keys
-from archive_restore.results.inventory import find_ids
+from archive_restore.results.fragment_reader import find_ids
 
 
 class LocatedPairs(NamedTuple):

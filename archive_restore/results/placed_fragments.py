@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from archive_restore.archive.archive import digest
-from archive_restore.archive.tables import Scan
-from archive_restore.results.inventory import Inventory, find_ids
+from archive_restore.archive.scan_records import Scan
+from archive_restore.results.fragment_reader import find_ids
+from archive_restore.results.inventory import Inventory, Sighting
 from archive_restore.results.output_ids import fragment_name
 from archive_restore.results.scan_labels import ScanLabels
 from archive_restore.results.scan_sides import stated_side
@@ -46,15 +47,20 @@ class PlacedFragments:
 
     @cached_property
     def stored_rows(self) -> np.ndarray:
-        """Each member's row of the inventory's `stored`."""
+        """Each member's place among the stored fragments."""
         return self._inventory.live[self.numbers]
 
-    def sightings(self, member: int) -> list[tuple[Scan, int]]:
-        """The scans that show it, each with its row of the inventory's `stored`. Copies give several."""
+    def sightings(self, member: int) -> list[Sighting]:
+        """The scans that show it, its own first. Copies and repeats give several."""
         return self._inventory.sightings[self.numbers[member]]
 
     def scans(self, member: int) -> list[Scan]:
         return [scan for scan, _ in self.sightings(member)]
+
+    def own_scans(self, member: int) -> list[Scan]:
+        """Those that show it in these very pixels: its scan and the copies of that."""
+        stored_ids = self._inventory.batches.fragments["id"]
+        return [scan for scan, place in self.sightings(member) if stored_ids[place] == self.ids[member]]
 
     def side(self, member: int) -> str:
         """As the catalogue or the file's name has it; but the two faces of a piece are never on the same side."""
@@ -79,7 +85,7 @@ class PlacedFragments:
 
     @cached_property
     def scan_labels(self) -> ScanLabels:
-        return ScanLabels(scan for scan in self._inventory.scans.values() if not scan.withdrawn)
+        return ScanLabels([*self._inventory.usable, *self._inventory.register.set_aside])
 
     def label(self, member: int) -> str:
         """Its inventory number or its scan, and its id."""

@@ -11,7 +11,6 @@ from archive_restore.results.inventory import Inventory
 from archive_restore.results.joins import among
 from archive_restore.results.placed_fragments import PlacedFragments
 from archive_restore.results.placed_joins import Doubts, PlacedJoins, PlacedVerdicts
-from archive_restore.results.placed_joins import piece_pairs as piece_pairs  # TEMP-ALIAS
 from archive_restore.results.stored_result import LAYOUT, last_joins, last_metadata, last_placements
 
 
@@ -38,13 +37,3 @@ class Result:
     @cached_property
     def doubts(self) -> Doubts:
         return Doubts(self.fragments, self.joins, self.verdicts.answers)
-
-    placed = property(lambda self: self.fragments.placed)  # TEMP-ALIAS
-    numbers = property(lambda self: self.fragments.numbers)  # TEMP-ALIAS
-    questions = property(lambda self: self.doubts.questions)  # TEMP-ALIAS
-    pieces = property(lambda self: lambda a, b: piece_pairs(self.fragments, a, b))  # TEMP-ALIAS
-    unmet = property(lambda self: self.verdicts.unmet)  # TEMP-ALIAS
-
-
-def name(kind: str, number: int) -> str:  # TEMP-ALIAS: fragment_name, assembly_name or cluster_name, of output_ids
-    return f"{kind}{number:016x}"

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from archive_restore.archive.archive import Archive, digest
+from archive_restore.archive.archive import digest
 from archive_restore.geometry.scale import reference_dpi, scales_to_reference
 from archive_restore.materials.protocol import Material
 from archive_restore.materials.registry import MATERIAL_BY_CODE, material_named
@@ -17,7 +16,7 @@ from archive_restore.materials.weights_folders import Models
 from archive_restore.models.weights import ENCODER, PAIR_NETWORK, TREES, Weights
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.stored_result import last_metadata
-from archive_restore.settings import SearchSettings, Settings, overridden
+from archive_restore.settings import SearchSettings, Settings
 
 
 @dataclass(frozen=True)
@@ -69,13 +68,6 @@ class RunPlan:
         return np.isin(codes, [material_named(name).code for name in alike])
 
 
-def last_choices(archive: Archive) -> tuple[Settings, Models]:
-    """The last run's settings and weights; the shipped weights, if its own are not on this machine."""
-    metadata = last_metadata(archive)
-    folders = [Path(part["weights"]) for part in metadata.get("materials", {}).values() if part["weights"]]
-    return overridden(Settings(), metadata.get("settings", {})), Models(folder for folder in folders if folder.is_dir())
-
-
 class _MaterialPlan(NamedTuple):
     metadata: dict[str, Any]
     scales: np.ndarray  # for each of its stored fragments
@@ -86,17 +78,17 @@ def _pyramid_level(
     inventory: Inventory, own: np.ndarray, sizes: Sizes, choice: LevelChoice, scale: WorkingScale, join_digest: str
 ) -> PyramidLevel:
     """Spreads a material's choice, which is over its `own` stored fragments, over the whole archive."""
-    zooms = np.zeros(len(inventory.stored))
+    zooms = np.zeros(len(inventory.batches.fragments))
     zooms[own] = np.where(choice.takes_part, scale.zoom * sizes.scale, 0)
-    leads = np.zeros(len(inventory.stored), bool)
+    leads = np.zeros(len(inventory.batches.fragments), bool)
     leads[own] = choice.leads
 
-    batch_starts = np.searchsorted(inventory.stored_batches, np.arange(1, len(inventory.keys)))
+    batch_starts = np.searchsorted(inventory.batches.fragment_batches, np.arange(1, len(inventory.batches.keys)))
     zooms_by_batch = np.split(zooms, batch_starts)
     descriptor_digest = digest(scale.zoom, scale.weights.digest(ENCODER))
     keys = [
         f"nodes/{digest(scans_key, descriptor_digest, batch_zooms)}"
-        for scans_key, batch_zooms in zip(inventory.keys, zooms_by_batch, strict=True)
+        for scans_key, batch_zooms in zip(inventory.batches.keys, zooms_by_batch, strict=True)
     ]
     return PyramidLevel(scale, descriptor_digest, join_digest, zooms_by_batch, keys, leads[inventory.live])
 
@@ -104,16 +96,16 @@ def _pyramid_level(
 def _plan_material(
     inventory: Inventory, own: np.ndarray, weights: Weights, settings: Settings, last_run: dict[str, Any]
 ) -> _MaterialPlan:
-    """`own` are the places in `inventory.stored` of the fragments that these weights are for."""
+    """`own` are the places in `inventory.batches.fragments` of the fragments that these weights are for."""
     rules = material_named(weights.material).rules
     last = last_run.get("materials", {}).get(weights.material, {})
     is_live = np.isin(own, inventory.live)
-    areas_px = inventory.stored["area_px"][own]
+    areas_px = inventory.batches.fragments["area_px"][own]
     scan_dpi = inventory.dpi[own]
 
     dpi = reference_dpi(scan_dpi[is_live], areas_px[is_live], last.get("dpi"))
     scales = scales_to_reference(scan_dpi, dpi)
-    sizes = Sizes(inventory.stored["length_px"][own] * scales, np.sqrt(areas_px) * scales, scales, is_live)
+    sizes = Sizes(inventory.batches.fragments["length_px"][own] * scales, np.sqrt(areas_px) * scales, scales, is_live)
     last_was_stated = bool(last_run.get("settings", {}).get("zoom"))
     zoom = rules.working_zoom(sizes, KnownZooms(settings.zoom, last.get("zoom"), last_was_stated))
 
@@ -132,7 +124,7 @@ def _plan_material(
 def plan_run(inventory: Inventory, settings: Settings, models: Models) -> RunPlan:
     """It keeps the last run's scales while they will do, so that a growing archive is not described again."""
     last_run = last_metadata(inventory.archive)
-    scales = np.ones(len(inventory.stored))
+    scales = np.ones(len(inventory.batches.fragments))
     materials = {}
     levels = []
     for code in np.unique(inventory.materials[inventory.live]).tolist():

@@ -8,9 +8,9 @@ import numpy as np
 
 from archive_restore.archive.tables import PLACEMENT
 from archive_restore.clustering.labelling import component_labels, first_members, group_sizes
-from archive_restore.clustering.labelling import members_of as members_of  # TEMP-ALIAS
 from archive_restore.geometry.sectors import ALL_FREE
-from archive_restore.results.inventory import Inventory, find_ids
+from archive_restore.results.fragment_reader import find_ids
+from archive_restore.results.inventory import Inventory
 
 NO_REVERSE_SIDE = -1
 

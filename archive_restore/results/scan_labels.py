@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
-from archive_restore.archive.tables import Scan
+from archive_restore.archive.scan_records import Scan
 
 
 def _identity(scan: Scan) -> str:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
-from archive_restore.archive.tables import Scan, unpack_json
+from archive_restore.archive.scan_records import Scan
+from archive_restore.archive.tables import unpack_json
 from archive_restore.results.inventory import Inventory
 
 
@@ -18,7 +19,7 @@ class ScanNote(NamedTuple):
 def notes_by_content(inventory: Inventory) -> dict[int, list[ScanNote]]:
     """Of the usable scans, in order of file name."""
     notes: dict[int, list[ScanNote]] = defaultdict(list)
-    for column in inventory.archive.segments.read(inventory.segments, "notes"):
+    for column in inventory.archive.segments.read(inventory.batches.segments, "notes"):
         for stored in unpack_json(column):
             content = stored["content"]
             note = ScanNote(stored["what"], tuple(stored["box"]), stored["set_aside"])
@@ -30,5 +31,5 @@ def notes_by_content(inventory: Inventory) -> dict[int, list[ScanNote]]:
 
 def rejected_scans(inventory: Inventory) -> list[Scan]:
     """In order of file name."""
-    rejected = [scan for scan in inventory.scans.values() if scan.reason and not scan.withdrawn]
+    rejected = inventory.register.set_aside
     return sorted(rejected, key=lambda scan: scan.file)

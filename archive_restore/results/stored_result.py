@@ -8,8 +8,9 @@ import numpy as np
 
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.manifests import Entry
+from archive_restore.archive.migrations import widened
 from archive_restore.archive.segments import Segment
-from archive_restore.archive.tables import PLACEMENT, widened
+from archive_restore.archive.tables import PLACEMENT
 from archive_restore.materials.registry import DEFAULT_MATERIAL
 from archive_restore.results.join_store import StoredJoins, write_solved
 from archive_restore.results.joins import count_used, touching

@@ -120,9 +120,6 @@ def train_quantizer(sample: np.ndarray, stretches: int, shard_bytes: float) -> C
     return CoarseQuantizer(centroids, _deal_lists(shares, shard_count))
 
 
-train_router = train_quantizer  # TEMP-ALIAS
-
-
 def search_shard(
     codes: np.ndarray, lists: np.ndarray, fragments: np.ndarray, queries: np.ndarray, probes: np.ndarray, count: int
 ) -> Hits:

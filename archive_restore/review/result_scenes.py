@@ -8,7 +8,7 @@ from archive_restore.archive.archive import digest
 from archive_restore.export.canvas import Canvas, canvas_of
 from archive_restore.materials.drawing import RigidDrawer
 from archive_restore.results.assembly_list import Assembly
-from archive_restore.results.inventory import find_ids
+from archive_restore.results.fragment_reader import find_ids
 from archive_restore.results.output_ids import fragment_name
 from archive_restore.results.result import Result
 from archive_restore.review.seam_lines import as_points, seam_runs
@@ -59,7 +59,7 @@ def _plate_scene(result: Result, content: int, dpi: float) -> Scene:
     from archive_restore.readers.decode import decode
 
     inventory = result.inventory
-    on_plate = inventory.stored[inventory.stored["content"] == np.uint64(content)]
+    on_plate = inventory.batches.fragments[inventory.batches.fragments["content"] == np.uint64(content)]
     members, is_placed = find_ids(result.fragments.ids, on_plate["id"])
     on_plate = on_plate[is_placed]
     numbers = result.fragments.numbers[members[is_placed]]
@@ -68,5 +68,5 @@ def _plate_scene(result: Result, content: int, dpi: float) -> Scene:
         fragment_name(fragment_id): as_points(outline - canvas.offset)
         for fragment_id, outline in zip(on_plate["id"].tolist(), canvas.outlines, strict=True)
     }
-    pixels = decode(inventory.content(content, "files")).pixels
+    pixels = decode(inventory.batches.read(content, "files")).pixels
     return picture_scene(pixels, dpi, {"outlines": outlines})

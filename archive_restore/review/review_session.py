@@ -6,7 +6,7 @@ import threading
 from collections.abc import Sequence
 
 from archive_restore.archive.archive import Archive
-from archive_restore.archive.verdict_log import Verdict, VerdictLog
+from archive_restore.archive.verdict_log import Verdict
 from archive_restore.pipeline.apply_verdicts import apply_verdicts, verdicts_are_due
 from archive_restore.pipeline.loaded_archive import load_as_last_run
 from archive_restore.results.inventory import Inventory
@@ -14,7 +14,9 @@ from archive_restore.results.result import Result
 from archive_restore.results.stored_result import AMENDMENT, LAYOUT
 from archive_restore.review.fragment_search import FragmentSearch
 from archive_restore.review.view import View
-from archive_restore.verdicts.resolve import GivenVerdict, Names, record
+from archive_restore.verdicts.current_log import open_verdicts
+from archive_restore.verdicts.fragment_names import FragmentNames
+from archive_restore.verdicts.resolve import GivenVerdict, record
 
 
 class ReviewSession:
@@ -22,7 +24,6 @@ class ReviewSession:
 
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
-        self.log = VerdictLog(archive.folder)
         self._lock = threading.RLock()
         self._viewed_state: object = None
         self._load_run(Inventory(archive))
@@ -44,13 +45,14 @@ class ReviewSession:
     def judge(self, verdicts: Sequence[GivenVerdict], who: str) -> list[Verdict]:
         """The verdicts are safe in the archive before anything is solved."""
         with self._lock:
-            names = Names(self.loaded.inventory, self.view.result.fragments.placed)
+            names = FragmentNames(self.loaded.inventory, self.view.result.fragments.placed)
             stored = record(self.log, names, verdicts, who)
             self.refresh()
         return stored
 
     def _load_run(self, inventory: Inventory) -> None:
         self.loaded = load_as_last_run(inventory)
+        self.log = open_verdicts(inventory)
         self._layout = self.archive.entries.get(LAYOUT)
         self._search = FragmentSearch(inventory)
 

@@ -11,7 +11,7 @@ import numpy as np
 from archive_restore.errors import RestoreError
 from archive_restore.export.reasons import in_words, named
 from archive_restore.results.assembly_list import Assembly
-from archive_restore.results.inventory import find_ids
+from archive_restore.results.fragment_reader import find_ids
 from archive_restore.results.output_ids import assembly_name, fragment_name
 from archive_restore.results.result import Result
 from archive_restore.review.fragment_search import FragmentSearch
@@ -97,7 +97,7 @@ class View:
             "side": self.fragments.side(member),
             "columns": scan.columns,
             "assembly": assembly_name(placement["assembly"]),
-            "origin": complex(self.result.inventory.stored["origin"][stored_row]),
+            "origin": complex(self.result.inventory.batches.fragments["origin"][stored_row]),
             "scale": float(placement["scale"]),
         }
 
@@ -110,7 +110,7 @@ class View:
             "b": self.describe_piece(b),
             "probability": float(join["probability"]),
             "used": bool(join["used"]) and self.are_together(a, b),
-            "reasons": _reasons_in_words(join),
+            "reasons": _reasons_in_words(int(self.fragments.placed["material"][a]), join),
             "verdict": {"verdict": verdict.verdict, "who": verdict.who, "when": verdict.when} if verdict else None,
             "sizes": self.sizes[self.assembly_of[[a, b]]].tolist(),
             "pose": [complex(join[part]) for part in ("rotation", "translation", "place")] if has_pose else None,
@@ -142,8 +142,8 @@ def _pair_name(join: np.void) -> str:
     return fragment_name(join["a"]) + fragment_name(join["b"])
 
 
-def _reasons_in_words(join: np.void) -> list[tuple[str, bool]]:
+def _reasons_in_words(material: int, join: np.void) -> list[tuple[str, bool]]:
     """Each wording once. Of several features that share it, the first says whether it tells in favour."""
-    last_first = named(join["reasons"].tolist())[::-1]
+    last_first = named(material, join["reasons"].tolist())[::-1]
     in_favour = {in_words(feature): favours for feature, favours in last_first}
     return list(in_favour.items())[::-1]

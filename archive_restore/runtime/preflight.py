@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from archive_restore.archive.folders import DiskFolder, Folder, Span
+from archive_restore.archive.disk import DiskFolder
+from archive_restore.archive.folders import Folder, Span
 from archive_restore.errors import RestoreError
 from archive_restore.runtime.executor import Executor
 

@@ -15,7 +15,6 @@ from typing import Any, Generic, TypeVar
 from archive_restore.errors import WorkerError
 from archive_restore.meters import observe
 from archive_restore.runtime.executor import RETRIES, Executor, Future, ModelBuilder
-from archive_restore.runtime.process_settings import GC_THRESHOLD as GC_THRESHOLD  # TEMP-ALIAS
 from archive_restore.runtime.progress import Progress
 
 Item = TypeVar("Item")
@@ -24,6 +23,7 @@ TASKS_PER_CORE = 2  # more than can run: those that wait tell an autoscaler to a
 PULSE_SECONDS = 2  # how often a waiting driver looks whether the cluster has grown
 STAGES = {  # each one's label in the metrics, and its title in the log
     "ingest": "Reading scans",
+    "recognise": "Recognising pieces",
     "sides": "Pairing sides",
     "embed": "Describing edges",
     "index": "Indexing",

@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 
 from archive_restore.archive.manifests import Entry
-from archive_restore.archive.segments import Column, Segment, Segments
+from archive_restore.archive.segment_files import Column
+from archive_restore.archive.segments import Segment, Segments
 from archive_restore.materials.registry import material_named
 from archive_restore.meters import observe
 from archive_restore.models.weights import ENCODER, Weights
-from archive_restore.results.inventory import FragmentReader, Inventory
+from archive_restore.results.fragment_pixels import cut_fragments, read_slabs
+from archive_restore.results.fragment_reader import FragmentReader
+from archive_restore.results.inventory import Inventory
 from archive_restore.results.run_plan import PyramidLevel, RunPlan
 from archive_restore.runtime.workers import Workers
-from archive_restore.stages.read_scans import cut_fragments, read_slabs
 
 if TYPE_CHECKING:
     from archive_restore.materials.describing import Traced
@@ -92,7 +94,7 @@ def embed(inventory: Inventory, workers: Workers, plan: RunPlan) -> None:
         missing = {
             key: (archive.segments, scans, zooms)
             for level in levels
-            for key, scans, zooms in zip(level.keys, inventory.segments, level.zooms, strict=True)
+            for key, scans, zooms in zip(level.keys, inventory.batches.segments, level.zooms, strict=True)
             if key not in archive.entries
         }
         for key, segment in workers.pooled("embed", missing, _Embedder, levels[0].scale.weights):

@@ -6,7 +6,7 @@ import numpy as np
 
 from archive_restore.clustering.labelling import members_of
 from archive_restore.materials.registry import MATERIAL_BY_CODE
-from archive_restore.results.inventory import FragmentReader
+from archive_restore.results.fragment_reader import FragmentReader
 from archive_restore.results.run_state import State
 from archive_restore.runtime.workers import Workers
 

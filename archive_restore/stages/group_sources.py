@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from archive_restore.clustering.propagation import propagate
-from archive_restore.results.inventory import FragmentReader
+from archive_restore.results.fragment_reader import FragmentReader
 from archive_restore.results.run_state import State
 from archive_restore.runtime.workers import Workers
 from archive_restore.stages.embed import EmbeddedLevel

@@ -15,7 +15,8 @@ from archive_restore.archive.archive import Archive, digest
 from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segment, Segments
 from archive_restore.archive.tables import stretch_dtype
-from archive_restore.results.inventory import FragmentReader, Inventory
+from archive_restore.results.fragment_reader import FragmentReader
+from archive_restore.results.inventory import Inventory
 from archive_restore.results.stored_result import LAYOUT
 from archive_restore.runtime.executor import Future
 from archive_restore.runtime.workers import Workers
@@ -141,15 +142,15 @@ def update_index(inventory: Inventory, workers: Workers, embedded: EmbeddedLevel
     quantizer = archive.segment(quantizer_key)
     part_keys, covered = _saved_parts(archive, quantizer_key, batch_keys)
     # A part holds each fragment first stored in its batches, live or not, so that it outlasts a withdrawal.
-    first_stored = np.sort(np.unique(inventory.stored["id"], return_index=True)[1])
+    first_stored = np.sort(np.unique(inventory.batches.fragments["id"], return_index=True)[1])
 
     def start(batches: list[int]) -> Future:
-        chosen = first_stored[np.isin(inventory.stored_batches[first_stored], batches)]
+        chosen = first_stored[np.isin(inventory.batches.fragment_batches[first_stored], batches)]
         reader = replace(
             embedded.reader,
-            ids=inventory.stored["id"][chosen],
-            batches=inventory.stored_batches[chosen],
-            rows=inventory.stored_rows[chosen],
+            ids=inventory.batches.fragments["id"][chosen],
+            batches=inventory.batches.fragment_batches[chosen],
+            rows=inventory.batches.fragment_rows[chosen],
         )
         return workers.executor.submit(_build_part, reader, quantizer, settings.index_every)
 

@@ -1,28 +1,30 @@
-"""Ingest: read the scans that are new or changed, and store each content once."""
+"""Ingest: read the files that are new or changed, and store each content once. No scan takes another's place here."""
 
 from __future__ import annotations
 
-import time
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from archive_restore.archive.archive import Archive, digest
-from archive_restore.archive.manifests import Entry
-from archive_restore.archive.segments import Segment
-from archive_restore.archive.tables import Scan, pack_scans
-from archive_restore.errors import RestoreError, WorkerError, rejection_cause
+from archive_restore.archive.manifests import manifest_name
+from archive_restore.archive.scan_records import Scan
+from archive_restore.errors import WorkerError, rejection_cause
 from archive_restore.meters import observe
 from archive_restore.models.weights import Weights
 from archive_restore.results.inventory import Inventory
+from archive_restore.runtime.executor import Future
 from archive_restore.runtime.workers import Workers
-from archive_restore.stages.read_scans import Batch, read_batch
-from archive_restore.stages.scan_listing import Delivery
+from archive_restore.stages.cataloguing import claim_waiting_rows, keep_waiting_rows, read_waiting_rows, with_newer_rows
+from archive_restore.stages.read_scans import ReadContext, read_batch
+from archive_restore.stages.recognise import recognise
+from archive_restore.stages.scan_changes import amend, as_stated, find_changes, label_for, paths_left, store_records
+from archive_restore.stages.scan_listing import ScanListing
 
-FEWEST_SCANS_PER_BATCH, SCANS_PER_BATCH = 32, 256
-BATCHES_WANTED = 8  # so that a small delivery of heavy scans still reaches several cores
+FEWEST_SCANS_PER_BATCH = 32
+SCANS_PER_BATCH = 256
+BATCHES_WANTED = 8  # so that a small box of heavy scans still reaches several cores
 BYTES_PER_BATCH = 12 * 2**20
 
 
@@ -32,115 +34,141 @@ class Ingested:
     unchanged: int
     rejected: int
     withdrawn: int  # found in the folder, and left out
-    not_found: list[str]  # files that the catalogue lists and the folder lacks
+    not_found: list[str]  # files that the catalogue lists and the folder lacks; their rows wait for them
+    catalogued_earlier: int = 0  # files that an earlier catalogue's rows were waiting for
+    moved: int = 0  # known scans that have left another path
+    # Each of the rest lists files of this folder.
+    rescans: list[str] = field(default_factory=list)  # that supersede the scan which lay at their path
+    same_name: list[str] = field(default_factory=list)  # that lie where another scan did; both are in use
+    spoilt: list[str] = field(default_factory=list)  # that are rejected now; their stored scan stays in use
+    repeats: list[str] = field(default_factory=list)  # that show a piece which another scan shows too
 
 
-def _batches(scans: Sequence[Scan], delivered: int) -> Iterator[list[Scan]]:
+def _batches(scans: Sequence[Scan], listed: int) -> Iterator[list[Scan]]:
     """A batch does not depend on those before it, so a resumed ingest makes the batches that were still to come."""
-    batch, size, most = [], 0, min(max(-(-delivered // BATCHES_WANTED), FEWEST_SCANS_PER_BATCH), SCANS_PER_BATCH)
+    most = min(max(math.ceil(listed / BATCHES_WANTED), FEWEST_SCANS_PER_BATCH), SCANS_PER_BATCH)
+    batch: list[Scan] = []
+    size = 0
     for scan in scans:
         batch.append(scan)
         size += scan.size
         if len(batch) == most or size >= BYTES_PER_BATCH:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     if batch:
         yield batch
 
 
-def _commit(inventory: Inventory, scans: Sequence[Scan], segment: Segment, folder: str = "") -> None:
-    """The key names these very changes, so two writers that make the same ones store them once."""
-    last = [inventory.keys[inventory.batch_of[scan.url]] if scan.url in inventory.scans else "" for scan in scans]
-    inventory.archive.commit(
-        {f"scans/{digest(pack_scans(scans), last)}": Entry(segment, {"folder": folder, "time": time.time()})}
+class _Reading:
+    """Starts the tasks that read batches, and commits what they bring."""
+
+    def __init__(self, inventory: Inventory, workers: Workers, listing: ScanListing, weights: Weights) -> None:
+        self.inventory = inventory
+        self.archive = archive = inventory.archive
+        self.executor = workers.executor
+        self.label = archive.label("")
+        context = ReadContext(archive.segments, manifest_name(archive.number), listing.folder, weights)
+        self.shared_context = self.executor.share(context)
+        erased = np.array(list(inventory.register.erased), np.uint64)
+        self.known = np.union1d(inventory.batches.contents["content"], erased)
+        self.shared_known = self.executor.share(self.known)
+        self.stored: set[int] = set()
+
+    def start(self, batch: Sequence[Scan], known: np.ndarray | None = None) -> Future:
+        label = label_for(self.inventory.register, self.label, batch)
+        arguments = self.shared_context, self.shared_known if known is None else known, label, batch
+        return self.executor.submit(read_batch, *arguments, retries=1)
+
+    def finish(self, batch: Sequence[Scan], future: Future) -> None:
+        try:
+            segment, contents = self.executor.result(future)
+        except WorkerError:
+            self._find_the_killer(batch)
+            return
+        label = label_for(self.inventory.register, self.label, batch)
+        copies = contents & self.stored  # an earlier batch, which ran at the same time, has them too
+        if copies:
+            self.archive.refresh()
+        if copies and label.key not in self.archive.entries:
+            self.archive.segments.discard(segment)
+            self.finish(batch, self.start(batch, np.union1d(self.known, np.array(list(copies), np.uint64))))
+            return
+        self.stored |= contents
+        self.archive.commit_lasting(segment, label)
+
+    def _find_the_killer(self, batch: Sequence[Scan]) -> None:
+        """Some file kills its worker: halve the batch until that file stands alone."""
+        observe("retries", 1, label="worker")
+        if len(batch) > 1:
+            for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
+                self.finish(half, self.start(half))
+            return
+        reason = "reading it crashed the decoder or ran out of memory"
+        observe("rejections", 1, label=rejection_cause(reason))
+        store_records(self.inventory, [replace(batch[0], stamp="", reason=reason)])
+
+
+def _read(inventory: Inventory, workers: Workers, listing: ScanListing, scans: list[Scan], weights: Weights) -> None:
+    if not scans:
+        return
+    reading = _Reading(inventory, workers, listing, weights)
+    batches = list(_batches([as_stated(scan, listing) for scan in scans], len(listing.scans)))
+    for batch, future in workers.finished("ingest", batches, reading.start, ordered=True):
+        reading.finish(batch, future)
+
+
+def _summary(inventory: Inventory, listing: ScanListing, read: Sequence[Scan]) -> Ingested:
+    register = inventory.register
+    found = [record for url in listing.scans if (record := register.file_at(url))]
+    read_urls = {scan.url for scan in read}
+    arrived = [record for record in found if record.url in read_urls]
+    usable = [record for record in arrived if record.in_use]
+    displaced = [record for record in register.records.values() if register.is_displaced(record)]
+    rescanned = {(record.url, record.rescan) for record in displaced if record.superseded}
+    shared_paths = {record.url for record in displaced if record.in_use}
+    repeated = inventory.repeated_scans()
+    return Ingested(
+        read=len(read),
+        unchanged=sum(record.url not in read_urls and not record.withdrawn for record in found),
+        rejected=sum(bool(record.reason) for record in found),
+        withdrawn=sum(record.withdrawn for record in found),
+        not_found=[entry.row.file for entry in listing.waiting],
+        rescans=[record.file for record in usable if (record.url, record.content) in rescanned],
+        same_name=[
+            record.file
+            for record in usable
+            if record.url in shared_paths and (record.url, record.content) not in rescanned
+        ],
+        spoilt=[record.file for record in arrived if record.reason and _holds_a_scan_from(inventory, record.url)],
+        repeats=[record.file for record in usable if record.content in repeated],
     )
 
 
-def _amend(inventory: Inventory, scans: list[Scan]) -> None:
-    if scans:
-        _commit(inventory, scans, Batch(scans).write(inventory.archive.segments))
+def _holds_a_scan_from(inventory: Inventory, url: str) -> bool:
+    scan = inventory.register.scan_at(url)
+    return scan is not None and scan.in_use
 
 
-class _Reader:
-    def __init__(self, inventory: Inventory, workers: Workers, delivery: Delivery, weights: Weights) -> None:
-        self.inventory, self.executor, self.folder, self.stored = (
-            inventory,
-            workers.executor,
-            delivery.folder.url,
-            set[int](),
-        )
-        self.arguments = inventory.archive.segments, delivery.folder, self.executor.share(weights)
-        self.known = self.executor.share(np.unique(inventory.contents["content"]))
-
-    def start(self, batch: Sequence[Scan], known: np.ndarray | None = None) -> Any:
-        return self.executor.submit(
-            read_batch, *self.arguments, self.known if known is None else known, batch, retries=1
-        )
-
-    def finish(self, batch: Sequence[Scan], future: Any) -> None:
-        try:
-            segment, contents = self.executor.result(future)
-        except WorkerError:  # some file kills its worker: halve the batch until it stands alone
-            observe("retries", 1, label="worker")
-            if len(batch) == 1:
-                reason = "reading it crashed the decoder or ran out of memory"
-                observe("rejections", 1, label=rejection_cause(reason))
-                return _amend(self.inventory, [replace(batch[0], stamp="", reason=reason)])
-            for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
-                self.finish(half, self.start(half))
-            return None
-        if copies := contents & self.stored:  # an earlier batch, which ran at the same time, has them too
-            self.inventory.archive.segments.discard(segment)
-            known = np.union1d(self.inventory.contents["content"], np.array(list(copies), np.uint64))
-            return self.finish(batch, self.start(batch, known))
-        self.stored |= contents
-        return _commit(self.inventory, batch, segment, self.folder)
-
-
-def ingest(inventory: Inventory, workers: Workers, delivery: Delivery, weights: Weights) -> tuple[Ingested, Inventory]:
+def ingest_listing(
+    inventory: Inventory, workers: Workers, listing: ScanListing, weights: Weights
+) -> tuple[Ingested, Inventory]:
     """Also returns the inventory as it is afterwards."""
-    scans = delivery.scans
-    contents, pending, amended, withdrawn = set(inventory.contents["content"].tolist()), [], [], 0
-    for url, scan in scans.items():
-        last = inventory.scans.get(url, replace(scan, stamp=""))
-        now = delivery.update(last, scan)
-        if (
-            not last.stamp
-            or (last.size, last.stamp, last.units) != (now.size, now.stamp, now.units)
-            or not (last.reason or last.content in contents)
-        ):
-            pending.append(replace(now, reason=""))
-        elif last.withdrawn:
-            withdrawn += 1
-        elif now != last:
-            amended.append(now)
-    for url, last in inventory.scans.items() if delivery.whole else ():
-        cleared_away = last.reason and url.startswith(f"{delivery.folder.url}/") and url not in scans
-        if (cleared_away or url in delivery.masks) and not last.withdrawn:  # or it has turned out to be a mask
-            amended.append(replace(last, stamp="", withdrawn=True))
-    _amend(inventory, amended)
-    if pending:
-        reader = _Reader(inventory, workers, delivery, weights)
-        for batch, future in workers.finished(
-            "ingest", list(_batches(pending, len(scans))), reader.start, ordered=True
-        ):
-            reader.finish(batch, future)
+    archive = inventory.archive
+    changes = find_changes(inventory, listing)
+    waited = read_waiting_rows(archive)
+    arrivals = [scan.file for scan in changes.to_read]
+    claimed, still_waiting = claim_waiting_rows(waited, listing.folder.url, arrivals)
+    late = claimed.keys() - listing.details.keys()
+
+    inventory = amend(inventory, changes.amended)
+    _read(inventory, workers, replace(listing, details=claimed | listing.details), changes.to_read, weights)
+    waiting = with_newer_rows(still_waiting, listing.waiting)
+    if waiting != waited:
+        keep_waiting_rows(archive, waiting)
+
     inventory = inventory.current()
-    rejected = sum(bool(inventory.scans[url].reason) for url in scans)
-    return Ingested(
-        len(pending), len(scans) - len(pending) - withdrawn, rejected, withdrawn, delivery.not_found
-    ), inventory
-
-
-def withdraw(archive: Archive, urls_of: dict[str, str], undo: bool) -> int:
-    """Withdraws the scans named, or takes them back. `urls_of` gives each name as typed with the URL it would be."""
-    inventory, chosen = Inventory(archive), dict[str, Scan]()
-    for name, url in urls_of.items():
-        found = [scan for scan in inventory.scans.values() if scan.url == url or scan.url.startswith(f"{url}/")]
-        if not found and len(found := [s for s in inventory.scans.values() if s.file == name.removeprefix("./")]) > 1:
-            raise RestoreError(f"{name} is ambiguous: give one of {', '.join(scan.url for scan in found)}")
-        if not found:
-            raise RestoreError(f"{name} is not a scan of this archive")
-        chosen |= {scan.url: replace(scan, withdrawn=not undo) for scan in found if scan.withdrawn == undo}
-    _amend(inventory, list(chosen.values()))
-    return len(chosen)
+    left = paths_left(inventory.register, listing, {scan.url for scan in changes.to_read})
+    inventory = recognise(amend(inventory, left), workers)
+    summary = _summary(inventory, listing, changes.to_read)
+    return replace(summary, catalogued_earlier=len(late), moved=len({scan.content for scan in left})), inventory

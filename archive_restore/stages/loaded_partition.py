@@ -10,7 +10,7 @@ import numpy as np
 from archive_restore.archive.tables import JOIN
 from archive_restore.clustering.labelling import first_members, group_sizes
 from archive_restore.geometry.sectors import free_masks
-from archive_restore.results.inventory import FragmentReader
+from archive_restore.results.fragment_reader import FragmentReader
 from archive_restore.results.joins import renumbered
 from archive_restore.results.run_plan import WorkingScale
 from archive_restore.results.run_state import State
@@ -119,8 +119,6 @@ class LoadedPartition:
             pairs["rotation"] = np.exp(1j * np.angle(pairs["rotation"]))
             pairs["translation"] = pairs["translation"] * self._zooms[pairs["a"]]
         return pairs
-
-    inward = to_local  # TEMP-ALIAS
 
     def to_joins(self, found: np.ndarray) -> np.ndarray:
         """The assembler's joins as rows of `JOIN`: by id, the lower first, and in the pixels of the masks."""

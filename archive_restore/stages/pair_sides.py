@@ -14,10 +14,9 @@ from archive_restore.archive.archive import Archive, digest
 from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segment, Segments
 from archive_restore.archive.tables import SIDE_PAIR, unpack_mask
-from archive_restore.results.inventory import Inventory, find_ids
+from archive_restore.results.fragment_reader import find_ids
+from archive_restore.results.inventory import Inventory
 from archive_restore.results.run_state import NO_REVERSE_SIDE
-from archive_restore.results.scan_sides import scan_pairs
-from archive_restore.results.scan_sides import stated_side as stated_side  # TEMP-ALIAS
 from archive_restore.runtime.executor import Future
 from archive_restore.runtime.workers import Workers
 
@@ -33,7 +32,7 @@ class ReverseSides(NamedTuple):
 
 
 class _Trial(NamedTuple):
-    fronts: np.ndarray  # places in `Inventory.stored`
+    fronts: np.ndarray  # places in `ScanBatches.fragments`
     backs: np.ndarray
     scale: float | None  # the back's pixels to each of the front's, if both resolutions are known
 
@@ -93,18 +92,10 @@ def _pair_up(store: Segments, trials: Sequence[_TrialInput]) -> Segment:
 
 def _wanted_trials(inventory: Inventory) -> dict[str, _Trial]:
     """By name."""
-    by_content = np.argsort(inventory.stored["content"], kind="stable")
-    contents = inventory.stored["content"][by_content]
-
-    def fragments_in(content: int) -> np.ndarray:
-        start = np.searchsorted(contents, np.uint64(content), "left")
-        end = np.searchsorted(contents, np.uint64(content), "right")
-        return by_content[start:end]
-
     trials = {}
-    for front_content, back_content in scan_pairs(inventory.usable):
-        fronts = fragments_in(front_content)
-        backs = fragments_in(back_content)
+    for front_content, back_content in inventory.side_pairs:
+        fronts = inventory.batches.fragments_of(front_content)
+        backs = inventory.batches.fragments_of(back_content)
         if len(fronts) and len(backs):
             front_dpi = inventory.dpi[fronts[0]]
             back_dpi = inventory.dpi[backs[0]]
@@ -128,10 +119,10 @@ def _stored_trials(archive: Archive) -> dict[str, _StoredTrial]:
 def _faces(inventory: Inventory, places: np.ndarray) -> list[_Face]:
     return [
         _Face(
-            id=int(inventory.stored["id"][place]),
-            segment=inventory.segments[inventory.stored_batches[place]],
-            row=int(inventory.stored_rows[place]),
-            area_px=float(inventory.stored["area_px"][place]),
+            id=int(inventory.batches.fragments["id"][place]),
+            segment=inventory.batches.segments[inventory.batches.fragment_batches[place]],
+            row=int(inventory.batches.fragment_rows[place]),
+            area_px=float(inventory.batches.fragments["area_px"][place]),
         )
         for place in places
     ]
@@ -157,6 +148,7 @@ def _first_come_first_paired(ids: np.ndarray, pairs: np.ndarray, keys: list[str]
     """From rows of `SIDE_PAIR`. A fragment has only one other side."""
     others = np.full(len(ids), NO_REVERSE_SIDE)
     mirrors = np.zeros((len(ids), 2), complex)
+    pairs = pairs[np.isin(pairs["recto"], ids) & np.isin(pairs["verso"], ids)]  # not those that others stand in for
     rectos, _ = find_ids(ids, pairs["recto"])
     versos, _ = find_ids(ids, pairs["verso"])
     for recto, verso, rotation, translation in zip(

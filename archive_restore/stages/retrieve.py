@@ -12,7 +12,7 @@ from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segment
 from archive_restore.geometry.sectors import SECTORS, is_free
 from archive_restore.meters import observe
-from archive_restore.results.inventory import FragmentReader, find_ids
+from archive_restore.results.fragment_reader import FragmentReader, find_ids
 from archive_restore.results.run_state import ActiveSet
 from archive_restore.retrieval.votes import ShardHits, limit_inactive_partners, merge_hits, top_candidates
 from archive_restore.runtime.executor import Future

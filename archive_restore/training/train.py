@@ -17,7 +17,7 @@ import torch
 from torch import nn
 
 from archive_restore.archive.archive import digest
-from archive_restore.archive.folders import open_folder
+from archive_restore.archive.locations import open_folder
 from archive_restore.errors import SettingsError
 from archive_restore.matching.join_scorer import CascadeScorer
 from archive_restore.materials.protocol import Material

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from archive_restore.archive.folders import open_folder
+from archive_restore.archive.locations import open_folder
 from archive_restore.errors import SettingsError
 
 PROVENANCE = "provenance.json"

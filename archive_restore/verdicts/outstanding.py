@@ -9,7 +9,8 @@ import numpy as np
 
 from archive_restore.archive.verdict_log import Pair, Verdict
 from archive_restore.matching.constraints import pair_keys
-from archive_restore.results.inventory import Inventory, find_ids
+from archive_restore.results.fragment_reader import find_ids
+from archive_restore.results.inventory import Inventory
 from archive_restore.results.joins import LocatedPairs, among, touching
 from archive_restore.verdicts.overturning import constraints_of
 
@@ -40,7 +41,7 @@ def _posed_otherwise(constraints: np.ndarray, placed: np.ndarray, inventory: Inv
     translations = (moved["translation"] - fixed["translation"]) / fixed_to_assembly
 
     numbers, _ = find_ids(inventory.ids, moved["id"])
-    fragments = inventory.stored[inventory.live[numbers]]
+    fragments = inventory.batches.fragments[inventory.live[numbers]]
     centres = fragments["centre"] - fragments["origin"]
     rotation_errors = rotations - constraints["rotation"]
     misses_px = np.abs(rotation_errors * centres + translations - constraints["translation"])

@@ -10,7 +10,7 @@ from archive_restore.archive.verdict_log import Verdict
 from archive_restore.clustering.labelling import component_labels, without_gaps
 from archive_restore.matching.constraints import CONSTRAINT, among_constraints
 from archive_restore.results.carry_over import Breakage
-from archive_restore.results.inventory import find_ids
+from archive_restore.results.fragment_reader import find_ids
 from archive_restore.results.join_store import StoredJoins
 from archive_restore.results.joins import LocatedPairs, among, renumbered
 

@@ -1,25 +1,22 @@
-"""Takes verdicts in, from a table or the review page, by the names that people know fragments by."""
+"""Takes verdicts in, from a table or the review page, and works out what they add to those in force."""
 
 from __future__ import annotations
 
 import getpass
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from archive_restore.archive.verdict_log import Answer, Pair, Verdict, VerdictLog
 from archive_restore.errors import CatalogueError, VerdictError
-from archive_restore.readers.spreadsheets import FileNames, plain
 from archive_restore.readers.verdict_table import VerdictRow
-from archive_restore.results.inventory import Inventory, find_ids
 from archive_restore.results.joins import among
-from archive_restore.results.stored_result import LAYOUT, last_joins, last_placements
+from archive_restore.results.stored_result import LAYOUT, last_joins
+from archive_restore.verdicts.fragment_names import FragmentNames
 
 if TYPE_CHECKING:
     from archive_restore.geometry.poses import Pose
@@ -37,109 +34,104 @@ class GivenVerdict:
     where: str = ""  # how to name it in a message
 
 
-class Names:
-    """Finds a fragment by its id, its inventory number, or the name of a scan that shows it alone."""
-
-    def __init__(self, inventory: Inventory, placed: np.ndarray) -> None:
-        self.inventory, self.placed = inventory, placed
-
-    def piece(self, fragment: int) -> int:
-        """The lower id of its two sides."""
-        place, known = find_ids(self.placed["id"], np.array([fragment], np.uint64))
-        return min(fragment, int(self.placed["reverse_side"][place[0]])) if known[0] else fragment
-
-    @cached_property
-    def _shown(self) -> tuple[dict[str, set[int]], dict[str, set[int]], FileNames]:
-        by_number, by_file = defaultdict(set), defaultdict(set)
-        for fragment, sightings in zip(self.inventory.ids.tolist(), self.inventory.sightings, strict=True):
-            for scan, _ in sightings:
-                by_file[scan.file].add(fragment)
-                for number in {scan.inventory, *scan.inventory.split("; ")} - {""}:
-                    by_number[plain(number)].add(fragment)
-        return by_number, by_file, FileNames(list(by_file))
-
-    def find(self, typed: str) -> int:
-        text = typed.removeprefix("'").removeprefix("./")  # as our own tables guard text against spreadsheets
-        if (
-            re.fullmatch(r"[fF][0-9a-fA-F]{16}", text)
-            and find_ids(self.inventory.ids, np.array([int(text[1:], 16)], np.uint64))[1][0]
-        ):
-            return int(text[1:], 16)
-        by_number, by_file, files = self._shown
-        found = by_number.get(plain(text)) or {fragment for file in files.find(text) for fragment in by_file[file]}
-        if (pieces := len({self.piece(fragment) for fragment in found})) != 1:
-            cause = (
-                f"names {pieces} fragments: give the id from placements.csv"
-                if pieces
-                else "is no fragment of this archive"
-            )
-            raise VerdictError(f"{typed!r} {cause}")
-        return min(found)
-
-    def opinions(self, rows: Sequence[VerdictRow]) -> list[GivenVerdict]:
-        """A right one takes the pose that the result has for its pair, so that it outlasts the result."""
-        found, problems = [], []
-        for row in rows:
-            try:
-                where = f"{row.where} ({row.a}, {row.b})"
-                found.append(GivenVerdict(self.find(row.a), self.find(row.b), row.verdict, row.who, where=where))
-            except (VerdictError, CatalogueError) as error:
-                problems.append(f"{row.where}: {error}")
-        _refuse(problems)
-        if LAYOUT not in self.inventory.archive.entries:
-            return found
-        named = np.array([end for opinion in found for end in (opinion.a, opinion.b)], np.uint64)
-        sides = np.union1d(named, self.placed["reverse_side"][np.isin(self.placed["id"], named)])
-        joins = among(last_joins(self.inventory.archive).whole(), sides)[0]
-        posed = {self.pair(int(row["a"]), int(row["b"])): row for row in joins[::-1] if not np.isnan(row["rotation"])}
-        return [
-            replace(
-                o, a=int(join["a"]), b=int(join["b"]), pose=(complex(join["rotation"]), complex(join["translation"]))
-            )
-            if (join := posed.get(self.pair(o.a, o.b))) is not None
-            else o
-            for o in found
-        ]
-
-    def pair(self, a: int, b: int) -> Pair:
-        return min(self.piece(a), self.piece(b)), max(self.piece(a), self.piece(b))
-
-
-def names_in(inventory: Inventory) -> Names:
-    return Names(inventory, last_placements(inventory.archive))
-
-
 def _refuse(problems: Sequence[str]) -> None:
-    if problems:
-        more = [f"and {len(problems) - PROBLEMS_SHOWN:,} more"] if len(problems) > PROBLEMS_SHOWN else []
-        raise VerdictError("\n".join([*problems[:PROBLEMS_SHOWN], *more, "Nothing was stored."]))
+    if not problems:
+        return
+    lines = list(problems[:PROBLEMS_SHOWN])
+    if len(problems) > PROBLEMS_SHOWN:
+        lines.append(f"and {len(problems) - PROBLEMS_SHOWN:,} more")
+    raise VerdictError("\n".join([*lines, "Nothing was stored."]))
 
 
-def as_verdicts(names: Names, opinions: Sequence[GivenVerdict], stored: dict[Pair, Verdict], who: str) -> list[Verdict]:
-    """What these opinions add to the verdicts in force. Any contradiction refuses them all."""
+def _with_poses(names: FragmentNames, given: list[GivenVerdict]) -> list[GivenVerdict]:
+    """Each takes the pose that the result has for its pair, so that a right one outlasts the result."""
+    archive = names.inventory.archive
+    if LAYOUT not in archive.entries:
+        return given
+    named = np.array([end for verdict in given for end in (verdict.a, verdict.b)], np.uint64)
+    both_sides = np.union1d(named, names.placed["reverse_side"][np.isin(names.placed["id"], named)])
+    joins = among(last_joins(archive).whole(), both_sides)[0]
+    posed: dict[Pair, tuple[int, int, complex, complex]] = {}
+    for a, b, rotation, translation in joins[~np.isnan(joins["rotation"])][
+        ["a", "b", "rotation", "translation"]
+    ].tolist():
+        posed.setdefault(names.pair(a, b), (a, b, rotation, translation))  # the surest comes first
+
+    def with_pose(verdict: GivenVerdict) -> GivenVerdict:
+        if names.pair(verdict.a, verdict.b) not in posed:
+            return verdict
+        a, b, rotation, translation = posed[names.pair(verdict.a, verdict.b)]
+        return replace(verdict, a=a, b=b, pose=(rotation, translation))
+
+    return [with_pose(verdict) for verdict in given]
+
+
+def resolve_rows(names: FragmentNames, rows: Sequence[VerdictRow]) -> list[GivenVerdict]:
+    """Any name that is unknown or ambiguous refuses them all."""
+    given = []
+    problems = []
+    for row in rows:
+        try:
+            where = f"{row.where} ({row.a}, {row.b})"
+            given.append(GivenVerdict(names.find(row.a), names.find(row.b), row.verdict, row.who, where=where))
+        except (VerdictError, CatalogueError) as error:
+            problems.append(f"{row.where}: {error}")
+    _refuse(problems)
+    return _with_poses(names, given)
+
+
+def without_history(names: FragmentNames, given: Sequence[GivenVerdict], log: VerdictLog) -> list[GivenVerdict]:
+    """Leaves out a pair's first rows if they retell all that is stored of it, as those of `verdicts.csv` do."""
+    stored = defaultdict(list)
+    for verdict in (verdict for batch in log.batches for verdict in batch):
+        stored[names.pair(verdict.a, verdict.b)].append(verdict.verdict)
+    places = defaultdict(list)
+    for place, row in enumerate(given):
+        places[names.pair(row.a, row.b)].append(place)
+    retold: set[int] = set()
+    for pair, own in places.items():
+        opening = own[: len(stored[pair])]
+        if [given[place].verdict for place in opening] == stored[pair]:
+            retold.update(opening)
+    return [row for place, row in enumerate(given) if place not in retold]
+
+
+def _to_store(given: GivenVerdict, pair: Pair, who: str, when: str) -> Verdict:
+    verdict = Verdict(*pair, given.verdict, given.who or who, when)
+    if not given.pose or given.verdict != "right":
+        return verdict
+    return replace(verdict, faces=(given.a, given.b), pose=np.array(given.pose, complex).view(float).tolist())
+
+
+def as_verdicts(
+    names: FragmentNames, given: Sequence[GivenVerdict], stored: dict[Pair, Verdict], who: str
+) -> list[Verdict]:
+    """What these add to the verdicts in force. Any contradiction refuses them all."""
     standing = {names.pair(*pair): verdict for pair, verdict in stored.items()}  # a back may have been scanned since
-    chosen, problems, sources, when = [], [], dict[Pair, str](), datetime.now(UTC).isoformat(timespec="seconds")
-    for opinion in opinions:
-        last = standing.get(pair := names.pair(opinion.a, opinion.b))
-        verdict = Verdict(*pair, opinion.verdict, opinion.who or who, when)
+    when = datetime.now(UTC).isoformat(timespec="seconds")
+    given_at: dict[Pair, str] = {}
+    chosen = []
+    problems = []
+    for row in given:
+        pair = names.pair(row.a, row.b)
+        last = standing.get(pair)
         if pair[0] == pair[1]:
-            problems.append(f"{opinion.where}: a piece cannot join itself")
-        elif opinion.verdict == "undo":
-            chosen += [replace(verdict, a=last.a, b=last.b)] if last else []
-            standing.pop(pair, None)
-        elif last and last.verdict != opinion.verdict:
-            source = sources.get(pair, f"{last.who} on {last.when}; give `undo` for this pair first")
-            problems.append(f"{opinion.where}: {opinion.verdict} contradicts the {last.verdict} of {source}")
+            problems.append(f"{row.where}: a piece cannot join itself")
+        elif row.verdict == "undo":
+            if last:
+                chosen.append(_to_store(row, (last.a, last.b), who, when))
+                del standing[pair]
         elif not last:
-            if opinion.pose and opinion.verdict == "right":
-                pose = np.array(opinion.pose, complex).view(float).tolist()
-                verdict = replace(verdict, faces=(opinion.a, opinion.b), pose=pose)
-            standing[pair], sources[pair] = verdict, opinion.where
-            chosen.append(verdict)
+            chosen.append(_to_store(row, pair, who, when))
+            standing[pair] = chosen[-1]
+            given_at[pair] = row.where
+        elif last.verdict != row.verdict:
+            source = given_at.get(pair, f"{last.who} on {last.when}; give `undo` for this pair first")
+            problems.append(f"{row.where}: {row.verdict} contradicts the {last.verdict} of {source}")
     _refuse(problems)
     return chosen
 
 
-def record(log: VerdictLog, names: Names, opinions: Sequence[GivenVerdict], who: str) -> list[Verdict]:
+def record(log: VerdictLog, names: FragmentNames, given: Sequence[GivenVerdict], who: str) -> list[Verdict]:
     """Returns what it stored."""
-    return log.append(lambda stored: as_verdicts(names, opinions, stored, who or getpass.getuser()))
+    return log.append(lambda stored: as_verdicts(names, given, stored, who or getpass.getuser()))

@@ -1,0 +1,115 @@
+"""`remove`: withdraws scans, takes them back, or marks them to be erased. A scan goes under all its paths at once."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from archive_restore.archive.locations import open_folder, open_parent
+from archive_restore.archive.scan_records import Scan
+from archive_restore.errors import RestoreError, ScanError, StorageError
+from archive_restore.results.inventory import Inventory
+from archive_restore.results.scan_register import ScanRegister, distinct
+from archive_restore.stages.read_scans import fetch_files, files_of, identified
+from archive_restore.stages.scan_changes import amend
+from archive_restore.stages.scan_listing import list_scans
+
+Action = Literal["withdraw", "undo", "erase"]
+
+log = logging.getLogger(__name__)
+
+
+def _is_at(scan: Scan, url: str) -> bool:
+    return scan.url == url or scan.url.startswith(f"{url}/")
+
+
+def _lying_at(register: ScanRegister, url: str) -> list[Scan]:
+    """The known scans that lie at a path now, or below it, going by their content."""
+    folder = open_folder(url)
+    found: list[Scan] = []
+    with suppress(StorageError):
+        if not folder.list() and folder.url.rpartition("/")[0] != "s3:/":
+            folder, name = open_parent(url)
+            if isinstance(fetch_files(folder, [Scan(url, name, 0, "")]).get(name, OSError()), OSError):
+                return []
+        for listed in list_scans(folder).scans.values():
+            if _is_at(listed, url):
+                with suppress(ScanError, OSError):
+                    files = files_of(listed, fetch_files(folder, [listed]))
+                    content = identified(listed, files, register.by_content.__contains__).content
+                    found += register.by_content.get(content, ())
+    return found
+
+
+def _ambiguous(name: str, scans: Iterable[Scan]) -> RestoreError:
+    choices = ", ".join(f"{scan.name or scan.url} (from {scan.folder})" for scan in list(scans)[:8])
+    return RestoreError(f"{name} is ambiguous: give one of {choices}. `scans` lists them all")
+
+
+def _named(register: ScanRegister, name: str) -> list[Scan]:
+    """By path or folder, by the name in `placements.csv`, or else by what lies at that path now."""
+    url = open_folder(name).url
+    current = [*(scan for scan in register.records.values() if not scan.moved), *register.rejected.values()]
+    current = [scan for scan in current if not scan.superseded]
+    by_path = [scan for scan in current if _is_at(scan, url)]
+    if max(Counter(scan.url for scan in by_path if not scan.reason).values(), default=0) > 1:  # box after box
+        if lying_there := _lying_at(register, url):
+            return lying_there
+        raise _ambiguous(name, by_path)
+    by_file = [scan for scan in current if scan.file == name.removeprefix("./")]
+    if not by_path and len({scan.url if scan.reason else scan.content for scan in by_file}) > 1:
+        raise _ambiguous(name, distinct(by_file))
+    by_former_path = [scan for scan in register.records.values() if _is_at(scan, url)]
+    return by_path or by_file or _lying_at(register, url) or by_former_path
+
+
+def _with_earlier_scans(register: ScanRegister, contents: set[int]) -> set[int]:
+    """These scans, and all that they are rescans of."""
+    while earlier := {scan.content for scan in register.present if scan.rescan in contents} - contents:
+        contents = contents | earlier
+    return contents
+
+
+def _changed(scan: Scan, action: Action, by_id: bool) -> Scan:
+    if action != "undo":
+        return replace(scan, withdrawn=True, erased=scan.erased or (action == "erase" and not scan.reason))
+    scan = replace(scan, withdrawn=False, erased=False)
+    return replace(scan, superseded=False, rescan=0) if by_id else scan
+
+
+def _warn_of_other_scans(inventory: Inventory, contents: set[int]) -> None:
+    fragments = inventory.batches.fragments
+    gone = np.isin(fragments["content"], np.array(list(contents), np.uint64))
+    still_shown = inventory.shown & np.isin(inventory.matched_as, inventory.matched_as[gone])
+    for content in np.unique(fragments["content"][still_shown]).tolist():
+        scan = inventory.scans_of[content][0]
+        log.warning("%s (%s) shows one of the same pieces, and stays in use.", scan.file, scan.name)
+
+
+def withdraw(inventory: Inventory, names: Sequence[str], action: Action) -> int:
+    """Returns how many scans it changed. It changes none unless every name is clear."""
+    register = inventory.register
+    by_id: set[int] = set()
+    by_name: list[Scan] = []
+    for name in names:
+        if re.fullmatch(r"s[0-9a-f]{16}", name) and int(name[1:], 16) in register.by_content:
+            by_id.add(int(name[1:], 16))
+        elif found := _named(register, name):
+            by_name += found
+        else:
+            raise RestoreError(f"{name} is not a scan of this archive")
+    contents = by_id | _with_earlier_scans(register, {scan.content for scan in by_name if not scan.reason})
+    records = [scan for scan in register.records.values() if scan.content in contents and not scan.moved]
+    records += {scan.url: scan for scan in by_name if scan.reason}.values()
+    changed = [after for scan in records if (after := _changed(scan, action, scan.content in by_id)) != scan]
+    inventory = amend(inventory, changed)
+    if action != "undo":
+        _warn_of_other_scans(inventory, contents)
+    return len(distinct(changed))

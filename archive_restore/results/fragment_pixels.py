@@ -1,0 +1,61 @@
+"""Cuts stored fragments out of their scans again."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from archive_restore.archive.migrations import widened
+from archive_restore.archive.segments import Segment, Segments
+from archive_restore.archive.tables import FRAGMENT, unpack_mask, unpack_slab
+
+if TYPE_CHECKING:
+    from archive_restore.geometry.relief import Slab
+
+BYTES_AT_ONCE = 64 * 2**20  # of scans' files, read ahead
+
+Row = tuple[Segment, int]
+
+
+def _tables(store: Segments, rows: Sequence[Row], column: str) -> dict[Segment, np.ndarray]:
+    segments = list(dict.fromkeys(segment for segment, _ in rows))
+    return dict(zip(segments, store.read(segments, column), strict=True))
+
+
+def read_slabs(store: Segments, rows: Sequence[Row]) -> dict[int, Slab]:
+    """Those of `rows` that come from 3D scans, by their place."""
+    tables = {segment: widened(table, FRAGMENT) for segment, table in _tables(store, rows, "fragments").items()}
+    places = [place for place, (segment, row) in enumerate(rows) if tables[segment]["slab"][row]]
+    packed = store.read_rows([rows[place] for place in places], "slabs")
+    return dict(zip(places, map(unpack_slab, packed), strict=True))
+
+
+def cut_fragments(store: Segments, rows: Sequence[Row]) -> Iterator[tuple[int, np.ndarray]]:
+    """The RGBA pixels of each row, with its place in `rows`, in whatever order decodes each scan only once."""
+    from archive_restore.readers.decode import decode
+    from archive_restore.segmentation.cutouts import cut_out
+    from archive_restore.segmentation.detections import Cutout
+
+    fragments = _tables(store, rows, "fragments")
+    contents = _tables(store, rows, "contents")
+    masks = store.read_rows(rows, "masks")
+    places_in: dict[Row, list[int]] = defaultdict(list)  # by the row of a scan's file
+    for place, (segment, row) in enumerate(rows):
+        scan_row = int(np.argmax(contents[segment]["content"] == fragments[segment]["content"][row]))
+        places_in[segment, scan_row].append(place)
+    files = sorted(places_in)
+    largest_bytes = max((segment.size / len(table) for segment, table in contents.items()), default=1)
+    step = math.ceil(BYTES_AT_ONCE / largest_bytes)
+    for first in range(0, len(files), step):
+        some = files[first : first + step]
+        for file, data in zip(some, store.read_rows(some, "files"), strict=True):
+            pixels = decode(data.tobytes()).pixels
+            for place in places_in[file]:
+                segment, row = rows[place]
+                origin, fringe_px = fragments[segment][["origin", "fringe_px"]][row].item()
+                cutout = Cutout(unpack_mask(masks[place]), int(origin.real), int(origin.imag), fringe_px)
+                yield place, cut_out(pixels, cutout)

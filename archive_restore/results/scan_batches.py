@@ -1,0 +1,93 @@
+"""The segments that ingest wrote, with their tables laid end to end. They hold withdrawn and superseded scans too."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from archive_restore.archive.archive import Archive
+from archive_restore.archive.migrations import widened
+from archive_restore.archive.scan_records import unpack_scans
+from archive_restore.archive.segments import Segment, Segments
+from archive_restore.archive.tables import CONTENT, FRAGMENT
+from archive_restore.results.scan_register import ScanRegister
+
+
+class _Stacked(NamedTuple):
+    table: np.ndarray
+    batches: np.ndarray  # for each record, which segment it came from
+    rows: np.ndarray  # and its row there
+
+
+def _stacked(tables: list[np.ndarray], dtype: np.dtype) -> _Stacked:
+    counts = np.array([len(table) for table in tables], int)
+    batches = np.repeat(np.arange(len(tables)), counts)
+    firsts = np.cumsum(counts) - counts
+    return _Stacked(np.concatenate([np.empty(0, dtype), *tables]), batches, np.arange(len(batches)) - firsts[batches])
+
+
+def fragment_tables(store: Segments, segments: Sequence[Segment]) -> list[np.ndarray]:
+    """Format 1 stored no lengths, so they are measured from its hulls."""
+    tables = store.read(segments, "fragments")
+    for batch, segment in enumerate(segments):
+        if tables[batch].dtype != FRAGMENT:
+            from archive_restore.geometry.curves import diameter
+
+            tables[batch] = widened(tables[batch], FRAGMENT)
+            hulls = store.read_rows([(segment, row) for row in range(len(tables[batch]))], "hulls")
+            tables[batch]["length_px"] = [diameter(hull) for hull in hulls]
+    return tables
+
+
+def read_register(archive: Archive) -> ScanRegister:
+    entries = archive.under("scans")
+    keys = sorted(entries, key=lambda key: entries[key].revision)
+    columns = archive.segments.read([archive.segment(key) for key in keys], "scans")
+    return ScanRegister(zip(keys, map(unpack_scans, columns), strict=True))
+
+
+class ScanBatches:
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+        self.keys = list(archive.under("scans"))
+        self.segments = [archive.segment(key) for key in self.keys]
+        self.revisions = np.array([archive.entries[key].revision for key in self.keys], int)
+        contents = archive.segments.read(self.segments, "contents")
+        fragments = fragment_tables(archive.segments, self.segments)
+        self.contents, self.content_batches, self.content_rows = _stacked(contents, CONTENT)
+        self.fragments, self.fragment_batches, self.fragment_rows = _stacked(fragments, FRAGMENT)
+
+    @cached_property
+    def held(self) -> dict[int, int]:
+        """For each scan whose bytes are here, its place in `contents`."""
+        return {content: place for place, content in enumerate(self.contents["content"].tolist())}
+
+    @cached_property
+    def _by_content(self) -> tuple[np.ndarray, np.ndarray]:
+        order = np.argsort(self.fragments["content"], kind="stable")
+        return order, self.fragments["content"][order]
+
+    def fragments_of(self, content: int) -> np.ndarray:
+        """The places in `fragments` of those that were cut from one scan."""
+        order, contents = self._by_content
+        return order[
+            np.searchsorted(contents, np.uint64(content)) : np.searchsorted(contents, np.uint64(content), "right")
+        ]
+
+    def fragment_row(self, place: int) -> tuple[Segment, int]:
+        return self.segments[self.fragment_batches[place]], int(self.fragment_rows[place])
+
+    def content_row(self, content: int) -> tuple[Segment, int]:
+        place = self.held[content]
+        return self.segments[self.content_batches[place]], int(self.content_rows[place])
+
+    def read(self, content: int, column: str) -> bytes:
+        """One scan's row of a column of files. It is empty if the scan's segment has no such column."""
+        segment, row = self.content_row(content)
+        store = self._archive.segments
+        if column not in store.headers([segment])[0].columns:
+            return b""
+        return store.read_rows([(segment, row)], column)[0].tobytes()

@@ -1,0 +1,139 @@
+"""Builds a segment of scans: their records, their own files, and each fragment as a mask on one of them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from archive_restore.archive.scan_records import Scan, pack_scans
+from archive_restore.archive.segment_files import Column
+from archive_restore.archive.tables import CONTENT, FRAGMENT, SIGNATURE_WIDTH, pack_json, pack_mask, pack_slab
+from archive_restore.errors import ScanError
+from archive_restore.models.weights import Weights
+from archive_restore.readers.file_names import solid_kind
+
+if TYPE_CHECKING:
+    from archive_restore.geometry.relief import Slab
+    from archive_restore.segmentation.detections import Cutout
+
+# Ragged columns. For a 3D scan, `files` holds the picture of its front, and `solids` the file.
+ROW_FOR_EACH_SCAN = ("files", "previews", "mask_files", "solids", "textures")
+ROW_FOR_EACH_FRAGMENT = ("masks", "hulls", "slabs")
+_ONLY_IF_USED = ("mask_files", "solids", "textures")
+NO_ROWS = [np.empty(0, np.uint8)]  # a ragged column cannot be empty
+
+
+class ScanFiles(NamedTuple):
+    data: bytes
+    companion: bytes | None  # its mask file, or a 3D scan's texture
+
+
+def front_of_solid(scan: Scan, files: ScanFiles) -> tuple[bytes, Slab]:
+    """A PNG of a 3D scan's painted face, and the rest of what is known of the slab."""
+    import pyvips
+
+    from archive_restore.readers.decode import decode
+    from archive_restore.readers.meshes import load_solid, mm_per_unit, surface_points
+    from archive_restore.segmentation.slabs import PX_PER_MM, find_slab
+
+    texture = decode(files.companion).pixels if files.companion else None
+    solid = load_solid(files.data, solid_kind(scan.file), texture)
+    mm = mm_per_unit(solid, scan.units)
+    front, slab = find_slab(*surface_points(solid, mm))
+    picture = pyvips.Image.new_from_array(front, interpretation="srgb").copy(xres=PX_PER_MM, yres=PX_PER_MM)
+    return picture.pngsave_buffer(compression=1), replace(slab, frame=slab.frame @ np.diag([mm, mm, mm, 1]))
+
+
+def _cover(weights: Weights, pixels: np.ndarray, backing: np.ndarray) -> np.ndarray:
+    from archive_restore.models.segmenter import load_segmenter  # cut-outs need no torch
+
+    return load_segmenter(weights).cover(pixels, backing)
+
+
+def _mask_pixels(data: bytes | None) -> np.ndarray | None:
+    from archive_restore.readers.decode import decode
+
+    try:
+        return None if data is None else decode(data).pixels
+    except ScanError as error:
+        raise ScanError(f"its mask file: {error}") from error
+
+
+class _Fragment(NamedTuple):
+    record: tuple[Any, ...]  # of `FRAGMENT`
+    signature: np.ndarray
+    rows: dict[str, np.ndarray]
+
+
+def _fragment(content: int, pixels: np.ndarray, cutout: Cutout, slab: Slab | None) -> _Fragment:
+    from archive_restore.geometry.curves import diameter
+    from archive_restore.matching.same_piece import signature
+    from archive_restore.segmentation.cutouts import id_of, measure
+
+    origin = complex(cutout.left, cutout.top)
+    centre, area_px, hull = measure(cutout)
+    height, width = cutout.alpha.shape
+    colours = pixels[cutout.top : cutout.top + height, cutout.left : cutout.left + width]
+    fields = {
+        "id": id_of(pixels, cutout),
+        "content": content,
+        "origin": origin,
+        "centre": origin + centre,
+        "area_px": area_px,
+        "fringe_px": cutout.fringe_px,
+        "length_px": diameter(hull),
+        "slab": bool(slab),
+    }
+    rows = {"masks": pack_mask(cutout.alpha), "hulls": hull, "slabs": pack_slab(slab, origin) if slab else NO_ROWS[0]}
+    return _Fragment(tuple(fields[name] for name in FRAGMENT.names or ()), signature(colours, cutout.alpha), rows)
+
+
+class BatchWriter:
+    def __init__(self) -> None:
+        self._contents: list[tuple[int, float, bool]] = []
+        self._notes: list[dict[str, Any]] = []
+        self._fragments: list[_Fragment] = []
+        self._rows: dict[str, list[np.ndarray]] = defaultdict(list)
+
+    def add(self, scan: Scan, files: ScanFiles, weights: Weights) -> None:
+        """Finds a scan's fragments. If that fails, nothing of the scan is kept."""
+        from archive_restore.readers.decode import decode
+        from archive_restore.segmentation.cutouts import find_cutouts
+
+        slab = None
+        kept = {"files": files.data, "mask_files": files.companion}
+        if solid_kind(scan.file):
+            front, slab = front_of_solid(scan, files)
+            kept = {"files": front, "solids": files.data, "textures": files.companion}
+        decoded = decode(kept["files"] or b"")
+        found = find_cutouts(decoded.pixels, _mask_pixels(kept.get("mask_files")), partial(_cover, weights))
+        if decoded.unread_pages:
+            advice = f"{decoded.unread_pages} more pages in this file, not read: save each on its own"
+            found.note_whole(advice, decoded.pixels)
+        self._fragments += [_fragment(scan.content, decoded.pixels, cutout, slab) for cutout in found.cutouts]
+        self._contents.append((scan.content, decoded.dpi, bool(found.preview)))
+        self._notes += [{"content": scan.content, **vars(note)} for note in found.notes]
+        kept["previews"] = found.preview
+        for column in ROW_FOR_EACH_SCAN:
+            self._rows[column].append(np.frombuffer(kept.get(column) or b"", np.uint8))
+
+    def columns(self, records: Sequence[Scan]) -> dict[str, Column]:
+        signatures = np.array([fragment.signature for fragment in self._fragments], np.float16)
+        columns: dict[str, Column] = {
+            "scans": pack_scans(records),
+            "notes": pack_json(self._notes),
+            "contents": np.array(self._contents, CONTENT),
+            "fragments": np.array([fragment.record for fragment in self._fragments], FRAGMENT),
+            "signatures": signatures.reshape(-1, SIGNATURE_WIDTH),
+        }
+        for name in ROW_FOR_EACH_SCAN:
+            if name not in _ONLY_IF_USED or any(map(len, self._rows[name])):
+                columns[name] = self._rows[name] or NO_ROWS
+        for name in ROW_FOR_EACH_FRAGMENT:
+            columns[name] = [fragment.rows[name] for fragment in self._fragments] or NO_ROWS
+        return columns
