@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from archive_restore.assembly.found_joins import FragmentBatch
 from archive_restore.matching.constraints import CONSTRAINT
+from archive_restore.matching.fragment_batch import FragmentBatch
 from archive_restore.matching.outlines import loose_layout
 from archive_restore.materials.strips.chains import Chains
 from archive_restore.materials.strips.cut_edges import GRAIN_LEVELS, gather_edges

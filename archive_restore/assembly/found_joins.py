@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import entr, softmax
 
-from archive_restore.matching.fragment_batch import UNKNOWN_MM_PER_PX, FragmentBatch  # TEMP-ALIAS  # noqa: F401
 from archive_restore.matching.seams import POSE_HYPOTHESIS, fragment_pairs
 from archive_restore.models.trees import REASONS
 

@@ -154,6 +154,3 @@ def grow_seam(outlines: Outlines, layout: Layout, pairs: np.ndarray, pose: Pose,
     for contact in contacts:
         score += contact_score(contact)
     return GrownSeam(pose, gap_px, contacts, score)
-
-
-from archive_restore.matching.seams import POSE_HYPOTHESIS as SEED  # TEMP-ALIAS  # noqa: E402, F401

@@ -19,7 +19,7 @@ from archive_restore.settings import AssemblySettings
 
 if TYPE_CHECKING:
     from archive_restore.assembly.assembler import Assembler
-    from archive_restore.assembly.found_joins import FragmentBatch
+    from archive_restore.matching.fragment_batch import FragmentBatch
     from archive_restore.matching.join_scorer import JoinScorer
     from archive_restore.matching.outlines import Layout
 
@@ -73,7 +73,7 @@ class LoadedPartition:
         self.layout = self._starting_layout()
 
     def _read_batch(self, nodes: list[np.ndarray]) -> FragmentBatch:
-        from archive_restore.assembly.found_joins import UNKNOWN_MM_PER_PX, FragmentBatch
+        from archive_restore.matching.fragment_batch import UNKNOWN_MM_PER_PX, FragmentBatch
 
         state = self.context.state
         scale = self.context.scale

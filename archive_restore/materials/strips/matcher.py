@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from archive_restore.assembly.assembler import Assembler
-    from archive_restore.assembly.found_joins import FragmentBatch
+    from archive_restore.matching.fragment_batch import FragmentBatch
     from archive_restore.matching.join_scorer import JoinScorer
     from archive_restore.matching.outlines import Layout
 

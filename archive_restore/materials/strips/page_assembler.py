@@ -10,11 +10,11 @@ from archive_restore.assembly.found_joins import (
     FOUND,
     LEAST_REPORTED,
     LOOSE_QUOTA,
-    FragmentBatch,
     contest,
     found_joins,
     worth_reporting,
 )
+from archive_restore.matching.fragment_batch import FragmentBatch
 from archive_restore.matching.join_scorer import Evidence, JoinScorer
 from archive_restore.matching.outlines import Layout
 from archive_restore.materials.strips.chains import Chains

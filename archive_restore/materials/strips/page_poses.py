@@ -5,17 +5,17 @@ from __future__ import annotations
 import numpy as np
 
 from archive_restore.geometry.poses import compose, invert
-from archive_restore.matching.fitting import SEED
 from archive_restore.matching.outlines import Layout
+from archive_restore.matching.seams import POSE_HYPOTHESIS
 from archive_restore.materials.strips.chains import Chains
 from archive_restore.materials.strips.cut_edges import CutEdges, strip_of
 from archive_restore.materials.strips.edge_matching import StripSeams, busiest_rows
 
 
 def pose_seams(edges: CutEdges, seams: StripSeams) -> np.ndarray:
-    """Of `SEED`: each seam's two strips and their pose, at its mean slip. Its place is where it has the most ink."""
+    """Of `POSE_HYPOTHESIS`: each seam's two strips and their pose, at its mean slip. Its place is where it has the most ink."""
     a, b = seams.pairs.T
-    posed = np.zeros(len(seams.pairs), SEED)
+    posed = np.zeros(len(seams.pairs), POSE_HYPOTHESIS)
     posed["a"] = strip_of(a)
     posed["b"] = strip_of(b)
     posed["score"] = 1

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from archive_restore.assembly.assembler import assemble
-from archive_restore.assembly.found_joins import FragmentBatch
+from archive_restore.matching.fragment_batch import FragmentBatch
 from archive_restore.matching.join_scorer import JoinScorer
 from archive_restore.matching.outlines import loose_layout
 from archive_restore.materials.describing import Traced, describe

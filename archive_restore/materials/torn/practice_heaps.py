@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from archive_restore.assembly.found_joins import UNKNOWN_MM_PER_PX, FragmentBatch
 from archive_restore.geometry.poses import compose, invert
 from archive_restore.geometry.ribbon import Ribbon
+from archive_restore.matching.fragment_batch import UNKNOWN_MM_PER_PX, FragmentBatch
 from archive_restore.materials.describing import Describer, Traced, describe
 from archive_restore.materials.torn.examples import Example, draw_original, tear_example
 from archive_restore.simulation.conditions import Condition

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from archive_restore.assembly.assembler import assemble
-from archive_restore.assembly.found_joins import FragmentBatch
 from archive_restore.geometry.poses import compose, invert
 from archive_restore.geometry.sectors import free_masks
+from archive_restore.matching.fragment_batch import FragmentBatch
 from archive_restore.matching.join_scorer import JoinScorer
 from archive_restore.matching.outlines import Layout, loose_layout
 from archive_restore.materials.matching import Matcher
