@@ -100,7 +100,6 @@ def miss_px(pieces, a, b, pose):
 
 def batch_of(pieces, constraints=(), **changed):
     batch = FragmentBatch(
-        material="",  # TEMP-ALIAS
         nodes=[piece.nodes() for piece in pieces],
         details=[],
         reverse_sides=np.full(len(pieces), -1),

@@ -52,7 +52,11 @@ def test_front_contour_ribbon_and_thickness_of_a_known_slab(kind):
     x, y = back[:2, :2] @ [slab.relief.contour.real, slab.relief.contour.imag] / PX_PER_MM + back[:2, 3:]
     offsets_mm = slab.relief.offsets_px / PX_PER_MM
     assert np.median(offsets_mm[(x > 61) & (abs(y - 20) < 12), 8]) == pytest.approx(2.5, abs=0.3)
-    assert np.median(offsets_mm[(x < 1) & (abs(y - 20) < 12), 8]) == pytest.approx(0, abs=0.2)
+    upright_mm = np.median(offsets_mm[(x < 1) & (abs(y - 20) < 12), :9], axis=0)
+    # The back rises to 10.8 mm, and its steep facets pass for the face. The ribbon's blur of 1.6 mm lets them pull
+    # inwards the rows within two such blurs of it: those below 7 mm.
+    assert upright_mm[:7] == pytest.approx(0, abs=0.02)
+    assert -0.2 < upright_mm[8] <= 0
     assert np.isnan(offsets_mm[:, 16:]).all()
     assert (front[..., 1][front[..., 3] == 255] < 100).mean() == pytest.approx(0 if kind == "stl" else 0.5, abs=0.06)
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from archive_restore.geometry.scale import scales_to_reference
+from archive_restore.materials.planning import Claim, KnownZooms, Shapes, Sizes
 from archive_restore.materials.registry import ALL_MATERIALS, material_named
-from archive_restore.materials.rules import Claim, KnownZooms, Shapes, Sizes
 
 TORN = material_named("torn").rules
 STRIPS = material_named("strips").rules

@@ -15,11 +15,11 @@ from archive_restore.materials.strips.chains import Chains
 from archive_restore.materials.strips.cut_edges import GRAIN_LEVELS, gather_edges
 from archive_restore.materials.strips.edge_alignment import DRIFT_COST, best_path
 from archive_restore.materials.strips.edge_matching import compare_edges, cut_samples, score_all_pairs
-from archive_restore.materials.strips.feature_schema import FEATURES, by_name, unknown_features
 from archive_restore.materials.strips.nodes import HEIGHT_SHARE, LOCAL_WIDTH, EncodedStrip, pack_strip
 from archive_restore.materials.strips.page_assembler import PageAssembler, shortlist
 from archive_restore.materials.strips.page_features import add_page_features, best_rivals
 from archive_restore.materials.strips.straightening import DEPTHS_PX, ROWS_PER_NODE, Edges
+from archive_restore.materials.strips.strip_schema import FEATURES, by_name, unknown_features
 from archive_restore.materials.strips.tour import best_paths, on_best_tour
 from archive_restore.models.descriptors import partner_signs
 from archive_restore.settings import AssemblySettings
@@ -287,7 +287,7 @@ def assembler_of(strips, layout=None, wrong=()):
     nodes, details = zip(*strips, strict=True)
     constraints = np.array([(a, b, False, np.nan, np.nan) for a, b in wrong], CONSTRAINT)
     count = len(strips)
-    batch = FragmentBatch("strips", nodes, details, np.full(count, -1), np.zeros((count, 2)), count, 1, constraints)
+    batch = FragmentBatch(nodes, details, np.full(count, -1), np.zeros((count, 2)), count, 1, constraints)
     return PageAssembler(batch, layout or loose_layout(batch.counts), ByScore(), AssemblySettings())
 
 

@@ -13,8 +13,8 @@ from archive_restore.archive.tables import JOIN
 from archive_restore.archive.verdict_log import Verdict, VerdictLog
 from archive_restore.errors import CatalogueError, DamageError, VerdictError
 from archive_restore.pipeline import run
+from archive_restore.results.questions import rank_questions
 from archive_restore.settings import AssemblySettings, Settings
-from archive_restore.verdicts.questions import rank_questions
 
 
 def give(folder, *rows, **options):

@@ -42,7 +42,7 @@ PLACEMENT = np.dtype(
         ("free", "<u8", 5),  # at each working scale, one bit for each sector of the outline
         ("run", "<u4"),  # the run in which its assembly last gained or lost a fragment
         ("material", "u1"),  # its material's `code`
-        ("blank", "?"),  # a strip with nothing on it
+        ("blank", "?"),  # nothing on it to match by, as its material judges
     ]
 )
 FORMER = np.dtype([("id", "<u8"), ("assembly", "<u8")])

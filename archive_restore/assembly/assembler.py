@@ -18,8 +18,6 @@ class Assembler(Protocol):
     def add_candidates(self, candidates: np.ndarray) -> None:
         """Finds poses for these candidates, and adds their seams to the open ones."""
 
-    def consider(self, candidates: np.ndarray) -> None: ...  # TEMP-ALIAS
-
     def join(self, sure_only: bool) -> None:
         """Joins until no seam is likely enough. With `sure_only`, that means the highest of the thresholds."""
 

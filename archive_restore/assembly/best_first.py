@@ -47,8 +47,6 @@ class OutlineAssembler:
     def add_candidates(self, candidates: np.ndarray) -> None:
         self.open.add(self.matcher.propose(candidates))
 
-    consider = add_candidates  # TEMP-ALIAS
-
     def join(self, sure_only: bool) -> None:
         while True:
             rows = self._next_joins(sure_only)

@@ -37,7 +37,7 @@ def simulate(
     ] = SimulationSettings.longest_side_px,
     plates: Annotated[BackingName | None, Option(help="Lay the pieces out on JPEG plates with this backing.")] = None,
     two_sided: Annotated[bool, Option("--two-sided", help="Scan the back of each piece too.")] = False,
-    slabs: Annotated[bool, Option("--slabs", help="Frescoes as 3D scans.")] = False,
+    slabs: Annotated[bool, Option("--slabs", help="Make 3D scans, where the material has them.")] = False,
     foreign: Annotated[float, Option(help="The share of pieces that belong to nothing.")] = 0,
     seed: Seed = 0,
 ) -> None:

@@ -48,7 +48,7 @@ def say_exported(done: api.Exported, changed: bool = True) -> None:
     if done.set_aside or done.flagged:
         print(f"On the plates: {done.set_aside:,} set aside (set_aside.csv), {done.flagged:,} to check (flagged.csv).")
     if done.blank:
-        print(f"{count(done.blank, 'blank strip')} set aside (set_aside.csv).")
+        print(f"{count(done.blank, 'blank fragment')} set aside (set_aside.csv).")
     if done.unmet:
         print(f"{count(done.unmet, 'verdict')} not met (verdicts.csv).")
     if done.unmatchable:

@@ -16,7 +16,6 @@ UNKNOWN_MM_PER_PX = 0.7  # at the working scale, as for pieces about the size of
 class FragmentBatch:
     """The described fragments of one partition, all of one material and none without nodes."""
 
-    material: str  # TEMP-ALIAS: nothing in matching/ or assembly/ reads it
     nodes: Sequence[np.ndarray]  # each fragment's described outline
     details: Sequence[np.ndarray]  # whatever else the material's describer has stored of each
     reverse_sides: np.ndarray  # (fragments,): the other side of the same piece, or -1

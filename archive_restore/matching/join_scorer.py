@@ -23,17 +23,6 @@ class ScorerInput(NamedTuple):
     features: np.ndarray  # (seams, features), in the order of the material's schema
     network_input: Callable[[np.ndarray], Any]  # what the pair network reads of some rows
 
-    @property
-    def seeds(self) -> np.ndarray:  # TEMP-ALIAS
-        return self.hypotheses
-
-    @property
-    def look(self) -> Callable[[np.ndarray], Any]:  # TEMP-ALIAS
-        return self.network_input
-
-
-Evidence = ScorerInput  # TEMP-ALIAS
-
 
 class JoinScorer(Protocol):
     def __call__(self, seams: ScorerInput, rows: np.ndarray, /) -> np.ndarray:

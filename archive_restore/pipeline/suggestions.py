@@ -72,7 +72,7 @@ def partners_of(loaded: LoadedArchive, number: int) -> np.ndarray:
     if loose is None:
         return np.empty(0, JOIN)
     assembler = loose.partition.new_assembler()
-    assembler.consider(loose.candidates)
+    assembler.add_candidates(loose.candidates)
     joins = loose.partition.to_joins(assembler.joins(least=0))
     return _seen_from(joins, loaded.inventory.ids[number])
 

@@ -16,8 +16,8 @@ import numpy as np
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.scan_records import Scan
 from archive_restore.archive.segments import Segment
+from archive_restore.materials.planning import Claim, Shapes
 from archive_restore.materials.registry import ALL_MATERIALS
-from archive_restore.materials.rules import Claim, Shapes
 from archive_restore.results.fragment_reader import FragmentReader, find_ids
 from archive_restore.results.repeats import Mapped, choose_stand_ins, read_links
 from archive_restore.results.scan_batches import ScanBatches, read_register

@@ -12,8 +12,8 @@ from archive_restore.archive.verdict_log import Pair, Verdict
 from archive_restore.matching.constraints import pair_keys
 from archive_restore.results.fragment_reader import find_ids
 from archive_restore.results.placed_fragments import PlacedFragments
+from archive_restore.results.questions import rank_questions
 from archive_restore.settings import Recommender
-from archive_restore.verdicts.questions import rank_questions
 
 RIGHT = 1
 WRONG = -1

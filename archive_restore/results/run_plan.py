@@ -9,9 +9,9 @@ import numpy as np
 
 from archive_restore.archive.archive import digest
 from archive_restore.geometry.scale import reference_dpi, scales_to_reference
+from archive_restore.materials.planning import KnownZooms, LevelChoice, Sizes
 from archive_restore.materials.protocol import Material
 from archive_restore.materials.registry import MATERIAL_BY_CODE, material_named
-from archive_restore.materials.rules import KnownZooms, LevelChoice, Sizes
 from archive_restore.materials.weights_folders import Models
 from archive_restore.models.weights import ENCODER, PAIR_NETWORK, TREES, Weights
 from archive_restore.results.inventory import Inventory

@@ -79,7 +79,6 @@ class LoadedPartition:
         scale = self.context.scale
         has_details = scale.material.describer.has_details
         return FragmentBatch(
-            material=scale.material.name,
             nodes=nodes,
             details=self.context.reader.read("details", self.members) if has_details else [],
             reverse_sides=state.reverse_sides_among(self.members),

@@ -15,7 +15,7 @@ from scipy.sparse import coo_array, csr_array
 from archive_restore.archive.segments import Segment, Segments
 from archive_restore.clustering.labelling import component_labels, members_of
 from archive_restore.clustering.propagation import bounded_communities, relabelled
-from archive_restore.materials.rules import PartitionBounds
+from archive_restore.materials.planning import PartitionBounds
 from archive_restore.retrieval.votes import STRONG_VOTES
 from archive_restore.runtime.executor import Executor, Future
 from archive_restore.stages.partitioned_graph import PartitionedGraph

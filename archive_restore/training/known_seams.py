@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from archive_restore.matching.constraints import among_constraints, pair_keys
-from archive_restore.matching.join_scorer import Evidence, JoinScorer
+from archive_restore.matching.join_scorer import JoinScorer, ScorerInput
 from archive_restore.materials.protocol import Material
 from archive_restore.materials.training import SAME_STRETCH_PX
 from archive_restore.pipeline.loaded_archive import LoadedArchive
@@ -41,11 +41,11 @@ class _Witness:
     """A join scorer that passes on another's probabilities, and keeps the last seams that it was shown."""
 
     scorer: JoinScorer
-    last_seen: Evidence | None = None
+    last_seen: ScorerInput | None = None
 
-    def __call__(self, evidence: Evidence, rows: np.ndarray) -> np.ndarray:
-        self.last_seen = evidence
-        return self.scorer(evidence, rows)
+    def __call__(self, seams: ScorerInput, rows: np.ndarray) -> np.ndarray:
+        self.last_seen = seams
+        return self.scorer(seams, rows)
 
     def reasons(self, features: np.ndarray) -> np.ndarray:
         return self.scorer.reasons(features)
@@ -101,18 +101,20 @@ def measure_known_seams(
     asked = partition.to_local(asked)
     witness = _Witness(partition.scorer)
     assembler = partition.new_assembler(witness)
-    assembler.consider(distinct_pairs(np.concatenate([retrieved, _as_candidates(asked)])))
+    assembler.add_candidates(distinct_pairs(np.concatenate([retrieved, _as_candidates(asked)])))
     if witness.last_seen is None:
         return None
 
-    seeds = witness.last_seen.seeds
+    hypotheses = witness.last_seen.hypotheses
     features = witness.last_seen.features
     seams = OpenSeams(
-        pairs=np.stack([seeds["a"], seeds["b"]], axis=1),
-        places=material.trainer.seam_places(assembler, seeds),
+        pairs=np.stack([hypotheses["a"], hypotheses["b"]], axis=1),
+        places=material.trainer.seam_places(assembler, hypotheses),
         scores=features[:, list(material.matcher.features).index("score")],
     )
     labels = label_seams(seams, asked, partition.to_local(constraints))
     labelled = labels.groups != UNLABELLED
     _, group_numbers = np.unique(labels.groups[labelled], return_inverse=True)
-    return KnownSeams(LabelledSeams(features, labels.right, np.ones(len(seeds))).take(labelled), group_numbers % FOLDS)
+    return KnownSeams(
+        LabelledSeams(features, labels.right, np.ones(len(hypotheses))).take(labelled), group_numbers % FOLDS
+    )

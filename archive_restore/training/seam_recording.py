@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from archive_restore.matching.join_scorer import CascadeScorer, Evidence, undecided
+from archive_restore.matching.join_scorer import CascadeScorer, ScorerInput, undecided
 from archive_restore.materials.training import PracticeHeap
 from archive_restore.models.trees import REASONS
 from archive_restore.training.join_classifier import LabelledSeams
@@ -42,15 +42,15 @@ class _Recorder:
     with_pair_inputs: bool
     parts: list[Recording] = field(default_factory=list)
 
-    def __call__(self, evidence: Evidence, rows: np.ndarray) -> np.ndarray:
-        right = self.heap.right(evidence.seeds[rows])
-        cheap_features = evidence.features[rows]
+    def __call__(self, seams: ScorerInput, rows: np.ndarray) -> np.ndarray:
+        right = self.heap.right(seams.hypotheses[rows])
+        cheap_features = seams.features[rows]
         cheap_features[:, self.cascade.network_column] = np.nan
         first_opinion = self.cascade.trees(cheap_features)
-        probabilities = self.cascade(evidence, rows)  # this fills in the pair network's feature, where it is asked
+        probabilities = self.cascade(seams, rows)  # this fills in the pair network's feature, where it is asked
         self._note_without_network(cheap_features, right, first_opinion)
-        self._note_with_network(evidence.features[rows], right)
-        self._note_pair_inputs(evidence, rows, right, first_opinion)
+        self._note_with_network(seams.features[rows], right)
+        self._note_pair_inputs(seams, rows, right, first_opinion)
         return probabilities
 
     def reasons(self, features: np.ndarray) -> np.ndarray:
@@ -67,12 +67,12 @@ class _Recorder:
         self.parts.append(LabelledSeams(features, right, np.ones(len(right), np.float32)).take(asked)._asdict())
 
     def _note_pair_inputs(
-        self, evidence: Evidence, rows: np.ndarray, right: np.ndarray, first_opinion: np.ndarray
+        self, seams: ScorerInput, rows: np.ndarray, right: np.ndarray, first_opinion: np.ndarray
     ) -> None:
         by_chance = self.rng.random(len(rows)) < np.where(right, DECIDED_RIGHT_SHARE, DECIDED_WRONG_SHARE)
         chosen = undecided(first_opinion) | by_chance
         if self.with_pair_inputs and chosen.any():
-            self.parts.append(evidence.look(rows[chosen])._asdict() | {PAIR_LABELS: right[chosen]})
+            self.parts.append(seams.network_input(rows[chosen])._asdict() | {PAIR_LABELS: right[chosen]})
 
 
 def record_heap(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from archive_restore.materials.rules import Claim, Shapes
+from archive_restore.materials.planning import Claim, Shapes
 from archive_restore.materials.torn.rules import TornRules
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from archive_restore.materials.strips.cut_edges import CutEdges, opposite
 from archive_restore.materials.strips.edge_matching import StripSeams
-from archive_restore.materials.strips.feature_schema import by_name
+from archive_restore.materials.strips.strip_schema import by_name
 
 HALF_TURN = 2  # in quarter turns
 

@@ -9,9 +9,9 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from archive_restore.materials.strips.cut_edges import CutEdges, strip_of
 from archive_restore.materials.strips.edge_alignment import MOST_SLIP_NODES, STRETCH_NODES, STRETCH_ROWS, measure_seams
-from archive_restore.materials.strips.feature_schema import by_name, unknown_features
 from archive_restore.materials.strips.nodes import SAMPLE_ROWS, SAMPLES, Samples
 from archive_restore.materials.strips.straightening import ROWS_PER_NODE
+from archive_restore.materials.strips.strip_schema import by_name, unknown_features
 from archive_restore.models.descriptors import partner_signs
 
 BLOCK_EDGES = 64  # rows of the score matrix that are worked out together

@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from archive_restore.materials.strips.feature_schema import FEATURES
+from archive_restore.materials.strips.strip_schema import FEATURES
 from archive_restore.settings import AssemblySettings, NetworkSettings
 
 if TYPE_CHECKING:

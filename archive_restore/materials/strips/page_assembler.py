@@ -15,14 +15,14 @@ from archive_restore.assembly.found_joins import (
     worth_reporting,
 )
 from archive_restore.matching.fragment_batch import FragmentBatch
-from archive_restore.matching.join_scorer import Evidence, JoinScorer
+from archive_restore.matching.join_scorer import JoinScorer, ScorerInput
 from archive_restore.matching.outlines import Layout
 from archive_restore.materials.strips.chains import Chains
 from archive_restore.materials.strips.cut_edges import gather_edges, strip_of
 from archive_restore.materials.strips.edge_matching import SeamCache, StripSeams, cut_samples, score_all_pairs
-from archive_restore.materials.strips.feature_schema import by_name
 from archive_restore.materials.strips.page_features import add_page_features
 from archive_restore.materials.strips.page_poses import pairs_in_layout, pose_seams, stand_upright
+from archive_restore.materials.strips.strip_schema import by_name
 from archive_restore.materials.strips.tour import on_best_tour
 from archive_restore.settings import AssemblySettings
 
@@ -57,8 +57,6 @@ class PageAssembler:
         forbidden = self.batch.forbids(strip_of(free)[:, None], strip_of(free))
         self.scores[np.ix_(free, free)] = np.where(forbidden, -np.inf, score_all_pairs(self.edges, free))
         self._score_open_seams()
-
-    consider = add_candidates  # TEMP-ALIAS
 
     def join(self, sure_only: bool) -> None:
         """Makes the seams of the best tour that reach the highest threshold that any seam does, until none does."""
@@ -116,8 +114,8 @@ class PageAssembler:
             return
         add_page_features(seams, self.edges, self.chains, free_scores)
         posed = pose_seams(self.edges, seams)
-        evidence = Evidence(posed, seams.features, lambda rows: cut_samples(self.edges, seams.take(rows)))
-        self.probabilities = self.scorer(evidence, np.arange(len(posed)))
+        scored = ScorerInput(posed, seams.features, lambda rows: cut_samples(self.edges, seams.take(rows)))
+        self.probabilities = self.scorer(scored, np.arange(len(posed)))
         self.cache.keep_network_logits(seams)
 
     def _make(self, seams: StripSeams, probabilities: np.ndarray) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from archive_restore.materials.strips.chains import Chains
 from archive_restore.materials.strips.cut_edges import CutEdges, strip_of
 from archive_restore.materials.strips.edge_matching import StripSeams
-from archive_restore.materials.strips.feature_schema import by_name
+from archive_restore.materials.strips.strip_schema import by_name
 
 PAGE_EDGE_SCORE = 0.0  # what an edge gets by staying free
 SETTLING_ROUNDS = 4

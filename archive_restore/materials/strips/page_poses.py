@@ -13,7 +13,7 @@ from archive_restore.materials.strips.edge_matching import StripSeams, busiest_r
 
 
 def pose_seams(edges: CutEdges, seams: StripSeams) -> np.ndarray:
-    """Of `POSE_HYPOTHESIS`: each seam's two strips and their pose, at its mean slip. Its place is where it has the most ink."""
+    """Each seam as a `POSE_HYPOTHESIS`: posed at its mean slip, and placed where it has the most ink."""
     a, b = seams.pairs.T
     posed = np.zeros(len(seams.pairs), POSE_HYPOTHESIS)
     posed["a"] = strip_of(a)

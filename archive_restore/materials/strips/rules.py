@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from archive_restore.geometry.elongation import are_long_and_narrow
-from archive_restore.materials.rules import Claim, KnownZooms, LevelChoice, PartitionBounds, Shapes, Sizes
+from archive_restore.materials.planning import Claim, KnownZooms, LevelChoice, PartitionBounds, Shapes, Sizes
 
 WORKING_LENGTH_PX = 1750  # a page at about 150 dpi
 ZOOMS_PER_OCTAVE = 4

@@ -9,11 +9,11 @@ import numpy as np
 from scipy.special import expit
 
 from archive_restore.assembly.assembler import Assembler
-from archive_restore.materials.strips.encoder_loss import StripLoss
+from archive_restore.materials.strips.edge_loss import StripLoss
 from archive_restore.materials.strips.matcher import StripsMatcher
 from archive_restore.materials.strips.nodes import Samples
 from archive_restore.materials.strips.page_assembler import PageAssembler
-from archive_restore.materials.strips.practice_heaps import draw_strip_heap
+from archive_restore.materials.strips.practice_pages import draw_strip_heap
 from archive_restore.materials.training import SAME_STRETCH_PX, Loss, PracticeHeap
 
 

@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from archive_restore.materials.describing import Describer
     from archive_restore.materials.drawing import Drawer
     from archive_restore.materials.matching import Matcher
+    from archive_restore.materials.planning import Rules
     from archive_restore.materials.protocol import Material
-    from archive_restore.materials.rules import Rules
     from archive_restore.materials.simulating import Simulator
     from archive_restore.materials.training import Trainer
 

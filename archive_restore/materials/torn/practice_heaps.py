@@ -129,7 +129,6 @@ class HeapContents:
             mm_per_px = UNKNOWN_MM_PER_PX * np.exp(rng.normal(0, 0.3))
         nodes, details = describe(self.plan.describer, encoder, self.traced)
         return FragmentBatch(
-            material=material,
             nodes=nodes,
             details=details,
             reverse_sides=np.array(self.reverse_sides),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from archive_restore.materials.rules import Claim, KnownZooms, LevelChoice, PartitionBounds, Shapes, Sizes
+from archive_restore.materials.planning import Claim, KnownZooms, LevelChoice, PartitionBounds, Shapes, Sizes
 from archive_restore.materials.torn.pyramid import LEVEL_STEPS, home_levels, taking_part, working_zoom
 
 # However large assemblies grow, a few must fit in one partition, or the parts of a source could never meet.

@@ -83,7 +83,6 @@ def draw_strip_heap(rng: np.random.Generator, pictures: Sequence[np.ndarray], en
         strips = list(_draw_strips(rng, pictures))
     nodes, details = describe(StripsDescriber(), encoder, [strip.traced for strip in strips])
     batch = FragmentBatch(
-        material="strips",
         nodes=nodes,
         details=details,
         reverse_sides=np.full(len(strips), -1),
