@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import json
 import os
 import re
 import shutil
@@ -113,11 +114,13 @@ def test_nothing_outside_the_materials_own_folders_names_one():
 
 
 TILES = """
+from pathlib import Path
 from archive_restore.materials.torn import Torn
 
 class Tiles(Torn):
     name = "tiles"
     code = 200
+    shipped_weights = Path(__file__).resolve().with_name("weights")
     is_default = False
 
 MATERIAL = Tiles()
@@ -126,8 +129,11 @@ MATERIAL = Tiles()
 
 def test_adding_a_material_is_adding_a_folder(heap, restored, tmp_path):
     shutil.copytree(ROOT, tmp_path / "archive_restore")
-    (tmp_path / "archive_restore/materials/tiles").mkdir()
-    (tmp_path / "archive_restore/materials/tiles/__init__.py").write_text(TILES)
+    tiles = tmp_path / "archive_restore/materials/tiles"
+    shutil.copytree(ROOT / "materials/torn/weights", tiles / "weights")
+    networks = tiles / "weights/networks.json"
+    networks.write_text(json.dumps(json.loads(networks.read_text()) | {"material": "tiles"}))
+    (tiles / "__init__.py").write_text(TILES)
 
     arguments = ["restore", heap / "scans", "--archive", "archive", "--out", "out", "--material", "tiles"]
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}

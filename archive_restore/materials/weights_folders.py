@@ -48,4 +48,7 @@ class Models(dict[str, Weights]):
                 raise WeightsError(f"{first.folder} and {weights.folder} are both for {weights.material}")
 
     def __missing__(self, material: str) -> Weights:
-        return self.setdefault(material, read_weights(material_named(material).shipped_weights))
+        shipped = read_weights(material_named(material).shipped_weights)
+        if shipped.material != material:
+            raise WeightsError(f"{shipped.folder / NETWORKS} must name {material} as its material")
+        return self.setdefault(material, shipped)
