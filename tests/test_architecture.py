@@ -140,5 +140,5 @@ def test_adding_a_material_is_adding_a_folder(heap, restored, tmp_path):
     done = command(*arguments, cwd=tmp_path, env=environment)
 
     assert done.returncode == 0, done.stderr
-    assert {row["material"] for row in table(tmp_path / "out/placements.csv")} == {"tiles"}
+    assert {row["matched_as"] for row in table(tmp_path / "out/placements.csv")} == {"tiles"}
     assert assemblies(tmp_path / "out") == assemblies(restored / "out")
