@@ -19,6 +19,8 @@ from timing import Cost, measure, report
 
 from archive_restore import api
 from archive_restore.evaluation import scoring
+from archive_restore.evaluation.exported_tables import read_placements
+from archive_restore.evaluation.truth import Truth, read_truth
 from archive_restore.settings import SimulationSettings
 from archive_restore.simulation.originals import read_originals
 from archive_restore.simulation.variations import draw_picture
@@ -61,11 +63,11 @@ def simulate_part(bench: Bench, name: str, part: int) -> None:
 
 
 def _scores(home: Path) -> dict[str, float]:
-    whole = scoring.Truth({}, set(), set(), 5, False, {})
-    for part in map(scoring.read_truth, (home / "truths").iterdir()):
+    whole = Truth({}, set(), set(), 5, False, {})
+    for part in map(read_truth, (home / "truths").iterdir()):
         whole.fragments.update(part.fragments)
         whole.pairs.update(part.pairs)
-    figures = scoring.score(whole, scoring.identify(whole, scoring.read_placements(home / "out/placements.csv")))
+    figures = scoring.score(whole, scoring.identify(whole, read_placements(home / "out/placements.csv")))
     return {name: figures[name] for name in ("fragments", "precision", "recall", "f1", "ari")}
 
 

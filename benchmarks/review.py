@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
@@ -16,7 +17,10 @@ from timing import COMMAND, report
 
 from archive_restore.archive.archive import Archive
 from archive_restore.evaluation import scoring
+from archive_restore.evaluation.exported_tables import read_placements
+from archive_restore.evaluation.truth import Placement, read_truth
 from archive_restore.geometry.poses import compose
+from archive_restore.results.placed_joins import piece_pairs
 from archive_restore.review.review_session import ReviewSession
 from archive_restore.settings import Recommender, SimulationSettings
 from archive_restore.verdicts.resolve import GivenVerdict
@@ -28,8 +32,11 @@ class Reviewer:
     """Knows the truth. It passes over true neighbours that are shown in a wrong pose, which counts as an answer."""
 
     def __init__(self, bench: Bench, folder: Path, archive: Path) -> None:
-        self.truth, self.session, self.asked = scoring.read_truth(folder), ReviewSession(Archive(archive)), [-1]
-        placements, result = scoring.read_placements(bench.work / "out/placements.csv"), self.session.view.result
+        self.truth = read_truth(folder)
+        self.session = ReviewSession(Archive(archive))
+        self.asked: list[int] = []  # pairs of pieces
+        placements = read_placements(bench.work / "out/placements.csv")
+        result = self.session.view.result
         rows = scoring.identify(self.truth, placements)
         for name in self.truth.fragments.keys() - rows.keys() - self.truth.unscored:  # one of S-CDIP's centroids is off
             (rows[name],) = (
@@ -37,10 +44,10 @@ class Reviewer:
             )
             self.truth.fragments[name] = replace(self.truth.fragments[name], centre=rows[name].centre)
         self.rows = {self.session.view.member(row.fragment): replace(row, fragment=name) for name, row in rows.items()}
-        self.origins = result.inventory.batches.fragments["origin"][result.inventory.live][result.numbers]
+        self.origins = result.inventory.batches.fragments["origin"][result.fragments.stored_rows]
         self.joins = scoring.spanning_joins(self.truth.pairs)
 
-    def _placed(self, poses: dict[int, tuple[object, complex, complex]]) -> dict[str, scoring.Placement]:
+    def _placed(self, poses: dict[int, tuple[object, complex, complex]]) -> dict[str, Placement]:
         return {
             row.fragment: replace(row, assembly=str(poses[m][0]), pose=compose(poses[m][1:], (1, -self.origins[m])))
             for m in poses
@@ -49,17 +56,18 @@ class Reviewer:
 
     def mistakes(self) -> int:
         """The joins that are wrong, and those that are still needed to make every source whole."""
-        placed = self.session.view.result.placed
+        placed = self.session.view.result.fragments.placed
         poses = zip(placed["assembly"], placed["rotation"] * placed["scale"], placed["translation"], strict=True)
         rows = self._placed(dict(enumerate(poses)))
         right = scoring.spanning_joins(scoring.right_pairs(self.truth, rows, self.truth.pairs))
         return len(rows) - len({row.assembly for row in rows.values()}) + self.joins - 2 * right
 
     def answer(self, recommender: str, count: int) -> None:
-        result, opinions = self.session.view.result, []
-        rows = result.questions("opt-r" if recommender == "random" else recommender)
+        result = self.session.view.result
+        verdicts = []
+        rows = result.doubts.questions("opt-r" if recommender == "random" else recommender)
         rows = np.random.default_rng(SEED).permutation(rows) if recommender == "random" else rows
-        keys = result.pieces(*result.joins[1:])
+        keys = piece_pairs(result.fragments, result.joins.a, result.joins.b)
         rows = rows[~np.isin(keys[rows], self.asked)][:count]
         self.asked += keys[rows].tolist()
         for join, a, b in zip(*(part[rows] for part in result.joins), strict=True):
@@ -68,8 +76,8 @@ class Reviewer:
             by_eye = replace(self.truth, tolerance_px=3 * self.truth.tolerance_px)
             right = len(pair) == 2 and scoring.right_pairs(by_eye, placed, [pair])
             if right or self.truth.pairs.isdisjoint({pair, pair[::-1]}):
-                opinions.append(GivenVerdict(int(join["a"]), int(join["b"]), "right" if right else "wrong", pose=pose))
-        self.session.judge(opinions, "simulated")
+                verdicts.append(GivenVerdict(int(join["a"]), int(join["b"]), "right" if right else "wrong", pose=pose))
+        self.session.judge(verdicts, "simulated")
 
 
 def _curves(bench: Bench, folder: Path) -> None:
@@ -118,7 +126,7 @@ def latency(bench: Bench) -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=servers.CHROMIUM_FLAGS)
         page = browser.new_page(viewport={"width": 1400, "height": 850})
 
-        def timed(name: str, action: object, condition: str) -> None:
+        def timed(name: str, action: Callable[[], object], condition: str) -> None:
             began = time.monotonic()
             action()
             page.wait_for_function(f"() => {condition}", polling=5)
