@@ -93,9 +93,7 @@ class Rounds:
         sizes_before = state.sizes
 
         context = TaskContext(embedded.reader, state, level.scale, self.constraints, self.settings.assembly, sure_only)
-        basis = digest(
-            candidate_keys, level.join_digest, level.descriptor_digest, sure_only, state.placed, self.constraints
-        )
+        basis = digest(candidate_keys, level.join_digest, level.descriptor_digest, sure_only)
         solved = assemble_partitions(self.archive, self.workers, context, partitioning, basis, number)
         self.solved.append(solved)
         for members, placed in zip(partitioning.members, self.archive.segments.read(solved, "placements"), strict=True):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -28,8 +28,10 @@ class FragmentReader:
         return self.store.read_rows(self.locate(numbers), column)
 
     def part(self, numbers: np.ndarray) -> FragmentReader:
-        """For these fragments alone, numbered afresh."""
-        return replace(self, ids=self.ids[numbers], batches=self.batches[numbers], rows=self.rows[numbers])
+        """For these fragments alone, numbered afresh, with only the segments that hold them."""
+        held_in, batches = np.unique(self.batches[numbers], return_inverse=True)
+        segments = [self.segments[batch] for batch in held_in.tolist()]
+        return FragmentReader(self.store, segments, self.ids[numbers], batches, self.rows[numbers])
 
     def column(self, name: str) -> np.ndarray:
         """A small column that has one value a row, for every fragment."""

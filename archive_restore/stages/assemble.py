@@ -9,6 +9,7 @@ from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segment
 from archive_restore.meters import observe
 from archive_restore.results.join_store import write_solved
+from archive_restore.results.joins import renumbered
 from archive_restore.retrieval.votes import CANDIDATE
 from archive_restore.runtime.executor import Future
 from archive_restore.runtime.workers import Workers
@@ -16,11 +17,11 @@ from archive_restore.stages.loaded_partition import LoadedPartition, TaskContext
 from archive_restore.stages.partition import DealtCandidates, Partitioning
 
 
-def _assemble_partition(context: TaskContext, number: int, fragments: np.ndarray, *dealt: DealtCandidates) -> Segment:
-    """A task."""
+def _assemble_partition(context: TaskContext, number: int, members: np.ndarray, *dealt: DealtCandidates) -> Segment:
+    """A task. The `context` is of its `members` alone, while the candidates have the whole archive's numbers."""
     candidates = np.concatenate([np.empty(0, CANDIDATE), *(batch.inside(number) for batch in dealt)])
-    placed, joins = LoadedPartition(context, fragments).solve(candidates)
-    observe("cluster_fragments", len(fragments))
+    placed, joins = LoadedPartition(context, np.arange(len(members))).solve(renumbered(candidates, members))
+    observe("cluster_fragments", len(members))
     observe("join_probability", *joins["probability"][joins["used"]].tolist())
     return write_solved(context.reader.store, placed, joins)
 
@@ -28,16 +29,14 @@ def _assemble_partition(context: TaskContext, number: int, fragments: np.ndarray
 def assemble_partitions(
     archive: Archive, workers: Workers, context: TaskContext, partitioning: Partitioning, basis: str, round_number: int
 ) -> list[Segment]:
-    """What each partition came to. `basis` is a digest of all that this depends on, besides its members."""
-    keys = [f"work/{digest(basis, members)}" for members in partitioning.members]
+    """What each partition came to. `basis` is a digest of all that this depends on, besides its part of `context`."""
+    keys = [f"work/{digest(basis, members, context.part(members).digest)}" for members in partitioning.members]
     missing = [number for number, key in enumerate(keys) if key not in archive.entries]
-    if missing:
-        shared = workers.executor.share(context)
 
-        def start(number: int) -> Future:
-            members = partitioning.members[number]
-            return workers.executor.submit(_assemble_partition, shared, number, members, *partitioning.dealt)
+    def start(number: int) -> Future:
+        members = partitioning.members[number]
+        return workers.executor.submit(_assemble_partition, context.part(members), number, members, *partitioning.dealt)
 
-        for number, segment in workers.results("assemble", missing, start, round_number):
-            archive.commit({keys[number]: Entry(segment)})
+    for number, segment in workers.results("assemble", missing, start, round_number):
+        archive.commit({keys[number]: Entry(segment)})
     return [archive.segment(key) for key in keys]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from archive_restore.archive.archive import digest
 from archive_restore.archive.tables import JOIN
 from archive_restore.clustering.labelling import first_members, group_sizes
 from archive_restore.geometry.sectors import free_masks
@@ -28,7 +29,7 @@ MM_PER_INCH = 25.4
 
 @dataclass(frozen=True)
 class TaskContext:
-    """What every task of a round is told."""
+    """What a round knows of its fragments. Each task is told only its own `part`."""
 
     reader: FragmentReader
     state: State
@@ -36,6 +37,20 @@ class TaskContext:
     constraints: np.ndarray
     settings: AssemblySettings
     sure_only: bool = False
+
+    def part(self, numbers: np.ndarray) -> TaskContext:
+        """For these sorted fragments alone, numbered afresh."""
+        return replace(
+            self,
+            reader=self.reader.part(numbers),
+            state=self.state.part(numbers),
+            constraints=renumbered(self.constraints, numbers),
+        )
+
+    @property
+    def digest(self) -> str:
+        """Of what it says about its fragments."""
+        return digest(self.state.assembly_of, self.state.placed, self.constraints)
 
 
 class Solved(NamedTuple):
