@@ -131,6 +131,29 @@ def ordered_work_comes_back_in_order(workers, folder):
 
 
 @check
+def results_that_are_ready_come_together_and_none_waits_for_a_slow_one(workers, folder):
+    executor = workers.executor
+    futures = [executor.submit(int, number) for number in range(2)]
+    assert [executor.result(future) for future in futures] == [0, 1]
+    futures.append(executor.submit(wait_for, folder / "open"))
+    together = workers.together(workers.results("assemble", range(3), futures.__getitem__))
+    assert sorted(next(together)) == [(0, 0), (1, 1)]
+    (folder / "open").touch()
+    assert list(together) == [[(2, None)]]
+
+
+@check
+def a_result_is_handed_on_before_the_error_that_was_ready_with_it(workers, folder):
+    futures = [workers.executor.submit(int, text) for text in ("7", "seven")]
+    assert all(workers.executor.first_done([future], 60) is not None for future in futures)
+    in_order = workers.finished("ingest", range(2), futures.__getitem__, ordered=True)
+    together = workers.together(workers.executor.result(future) for _, future in in_order)
+    assert next(together) == [7]
+    with pytest.raises(ValueError, match="seven"):
+        next(together)
+
+
+@check
 def a_pool_answers_every_call_though_its_process_dies(workers, folder):
     def build(has_gpu, factor):
         return lambda number: os._exit(1) if count_start(folder) == 2 else factor * number

@@ -18,9 +18,11 @@ from archive_restore.runtime.executor import RETRIES, Executor, Future, ModelBui
 from archive_restore.runtime.progress import Progress
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 TASKS_PER_CORE = 2  # more than can run: those that wait tell an autoscaler to add nodes
 PULSE_SECONDS = 2  # how often a waiting driver looks whether the cluster has grown
+MOST_TOGETHER = 100  # results in one commit: a driver that never has to wait must still save its work
 STAGES = {  # each one's label in the metrics, and its title in the log
     "ingest": "Reading scans",
     "recognise": "Recognising pieces",
@@ -68,6 +70,7 @@ class Workers(ExitStack):
         self._metrics_port = metrics_port
         self.progress = progress or Progress(shown=False)
         self.on_start: Callable[[Executor], None] = lambda _: None
+        self._awaited: list[Future] = []  # what `finished` would wait for next
 
     @cached_property
     def executor(self) -> Executor:
@@ -112,6 +115,7 @@ class Workers(ExitStack):
                 observe("stage_items_done", 1, label=stage)
                 observe("stage_items_pending", pending, label=stage)
                 observe("stage_latency_seconds", time.monotonic() - started.began, label=stage)
+                self._awaited = list(running)[:1] if ordered else list(running)
                 yield started.item, future
                 advance()
 
@@ -145,6 +149,28 @@ class Workers(ExitStack):
     ) -> Iterator[tuple[Item, Any]]:
         with closing(self.executor.pool(len(calls), build, *args)) as pool:
             yield from self.results(stage, list(calls), lambda item: pool.submit(*calls[item]))
+
+    def together(self, results: Iterator[Result]) -> Iterator[list[Result]]:
+        """What `results` or `pooled` yields, in lists of those that are ready at once, for one commit each.
+
+        No result is held back to wait for another, and those that came before an error are yielded first.
+        """
+        ready: list[Result] = []
+        try:
+            for result in results:
+                ready.append(result)
+                if len(ready) == MOST_TOGETHER or not self._another_is_ready():
+                    yield ready
+                    ready = []
+        except Exception:
+            if ready:
+                yield ready
+            raise
+        if ready:
+            yield ready
+
+    def _another_is_ready(self) -> bool:
+        return bool(self._awaited) and self.executor.first_done(self._awaited, 0) is not None
 
     def _room_beside(self, running: int) -> int:
         return max(TASKS_PER_CORE * self.executor.capacity + 1 - running, 0)

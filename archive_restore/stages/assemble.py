@@ -37,6 +37,6 @@ def assemble_partitions(
         members = partitioning.members[number]
         return workers.executor.submit(_assemble_partition, context.part(members), number, members, *partitioning.dealt)
 
-    for number, segment in workers.results("assemble", missing, start, round_number):
-        archive.commit({keys[number]: Entry(segment)})
+    for ready in workers.together(workers.results("assemble", missing, start, round_number)):
+        archive.commit({keys[number]: Entry(segment) for number, segment in ready})
     return [archive.segment(key) for key in keys]

@@ -97,8 +97,8 @@ def embed(inventory: Inventory, workers: Workers, plan: RunPlan) -> None:
             for key, scans, zooms in zip(level.keys, inventory.batches.segments, level.zooms, strict=True)
             if key not in archive.entries
         }
-        for key, segment in workers.pooled("embed", missing, _Embedder, levels[0].scale.weights):
-            archive.commit({key: Entry(segment)})
+        for ready in workers.together(workers.pooled("embed", missing, _Embedder, levels[0].scale.weights)):
+            archive.commit({key: Entry(segment) for key, segment in ready})
 
 
 def embedded_levels(inventory: Inventory, plan: RunPlan) -> list[EmbeddedLevel]:

@@ -140,8 +140,8 @@ def _run_missing(inventory: Inventory, workers: Workers, wanted: dict[str, _Tria
     def start(names: list[str]) -> Future:
         return workers.executor.submit(_pair_up, archive.segments, [task_input(name) for name in names])
 
-    for names, segment in workers.results("sides", batches, start):
-        archive.commit({f"sides/{digest(names)}": Entry(segment)})
+    for ready in workers.together(workers.results("sides", batches, start)):
+        archive.commit({f"sides/{digest(names)}": Entry(segment) for names, segment in ready})
 
 
 def _first_come_first_paired(ids: np.ndarray, pairs: np.ndarray, keys: list[str]) -> ReverseSides:

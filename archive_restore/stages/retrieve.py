@@ -162,6 +162,6 @@ def retrieve(
         ]
         return executor.submit(_vote, shared_reader, shared_set, settings, query_fragments, *found)
 
-    for key, segment in workers.results("search", missing, start, round_number):
-        archive.commit({key: Entry(segment)})
+    for ready in workers.together(workers.results("search", missing, start, round_number)):
+        archive.commit({key: Entry(segment) for key, segment in ready})
     return list(batches)
