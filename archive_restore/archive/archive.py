@@ -126,8 +126,8 @@ class Archive:
         revisions = (entry.metadata.get("revision", 0) for entry in self.entries.values())
         return Label(key, max(self.number, *revisions, 0) + 1, time.time())
 
-    def commit_lasting(self, segment: Segment, label: Label) -> None:
-        self.commit({label.key: Entry.lasting(segment, label)}, label.replaces)
+    def commit_lasting(self, segment: Segment, label: Label, provided: Callable[[], bool] = lambda: True) -> bool:
+        return self.commit({label.key: Entry.lasting(segment, label)}, label.replaces, provided)
 
     def keep(self, key: str, columns: Mapping[str, Column]) -> None:
         """Stores what cannot be recomputed, in place of whatever the key held."""

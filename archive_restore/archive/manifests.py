@@ -28,11 +28,6 @@ class Entry:
     def lasting(cls, segment: Segment, label: Label) -> Entry:
         return cls(segment, {"revision": label.revision, "time": label.time, "replaces": list(label.replaces)})
 
-    def label_of_successor(self, own_key: str, key: str) -> Label:
-        """For a segment that says the same as this lasting one, and takes its place under another key."""
-        replaces = [own_key, *self.metadata.get("replaces", ())]
-        return Label(key, self.revision, self.metadata.get("time", 0), replaces)
-
     @property
     def revision(self) -> int:
         """Of two lasting entries, the one with the higher revision was decided on later."""

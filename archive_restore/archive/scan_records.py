@@ -45,6 +45,11 @@ class Scan:
         return f"s{self.content:016x}" if self.content else ""
 
     @property
+    def own_stamp(self) -> tuple[int, str]:
+        """The size and stamp of the file alone, without its mask file's."""
+        return self.size, self.stamp.partition(" ")[0]
+
+    @property
     def folder(self) -> str:
         """The URL of the folder that it was ingested from."""
         return self.url.removesuffix(f"/{self.file}")

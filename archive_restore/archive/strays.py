@@ -32,6 +32,19 @@ class Stray(NamedTuple):
     label: Label
 
 
+def stray_key(segment: Segment) -> str:
+    """For a segment of scans that has no label to say its key."""
+    return f"scans/{segment.name}"
+
+
+def label_of_successor(entry: Entry, own_key: str, key: str) -> Label:
+    """For a segment that says the same as this lasting one, and takes its place under another key."""
+    replaces = [own_key, *entry.metadata.get("replaces", ())]
+    if entry.segment:
+        replaces.append(stray_key(entry.segment))
+    return Label(key, entry.revision, entry.metadata.get("time", 0), replaces)
+
+
 def list_segments(folder: Folder) -> SegmentFiles:
     found = defaultdict(list)
     for file in [*folder.list("segments"), *folder.list("spares")]:
@@ -70,7 +83,7 @@ def _open_stray(archive: Archive, name: str, files: Sequence[Listed]) -> Stray |
         return None
     # Before format 3 there were no labels. Such a segment came from a manifest that is damaged, or else counts least.
     revision = min((manifest.number for manifest in archive.damage), default=0)
-    return Stray(segment, header.label or Label(f"scans/{name}", revision, 0))
+    return Stray(segment, header.label or Label(stray_key(segment), revision, 0))
 
 
 def open_strays(archive: Archive, names: Iterable[str], files: SegmentFiles) -> tuple[list[Stray], list[str]]:
@@ -78,6 +91,14 @@ def open_strays(archive: Archive, names: Iterable[str], files: SegmentFiles) -> 
     opened = {name: _open_stray(archive, name, files[name]) for name in names if is_lasting(name, files[name])}
     strays = sorted((stray for stray in opened.values() if stray), key=lambda stray: stray.label.revision)
     return strays, [name for name, stray in opened.items() if not stray]
+
+
+def past_the_last_manifest(strays: Sequence[Stray], last_manifest: int) -> list[Stray]:
+    """Those that nothing has happened since, as when the last manifests are lost.
+
+    Any other was given up by its job, unless a manifest is damaged: the user has seen the archive go on without it.
+    """
+    return [stray for stray in strays if stray.label.revision > last_manifest]
 
 
 def _is_outdated(label: Label, entries: Mapping[str, Entry]) -> bool:

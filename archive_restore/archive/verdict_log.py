@@ -113,6 +113,6 @@ def mend_verdicts(folder: Folder, fault: VerdictFault) -> None:
     names = [numbered_name(subfolder, fault.number) for subfolder in (_OWN, _SPARES)]
     if not fault.intact:
         remains = {name: data for name, data in zip(names, read_files(folder, names), strict=True) if data}
-        message = f"{fault.message}: its verdicts are lost. Give them again, or copy that file in from a backup"
+        message = f"{fault.message}: its verdicts are lost. Give them again"
         record_loss(folder, f"verdicts-{fault.number}", message, remains)
     folder.write(dict.fromkeys(names, fault.intact or seal({"verdicts": []})))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from archive_restore.archive.folders import Folder, read_files
 from archive_restore.archive.scan_records import Scan
-from archive_restore.errors import RestoreError
+from archive_restore.errors import DamageError, RestoreError
 from archive_restore.results.inventory import Inventory
 
 
@@ -68,17 +68,23 @@ def _stored_files(inventory: Inventory, scan: Scan) -> Iterator[tuple[str, bytes
             yield posixpath.join(scan.name, *(part for part in name.split("/") if part not in ("", ".."))), data
 
 
-def save_held_scans(inventory: Inventory, out: Folder) -> int:
-    """Writes each scan's own file as `ID/FILE`, with its mask or texture. Returns how many files are there."""
-    saved = 0
+def _save(inventory: Inventory, scan: Scan, out: Folder) -> None:
+    for name, data in _stored_files(inventory, scan):
+        (present,) = read_files(out, [name])
+        if present is None:
+            out.write({name: data})
+        elif present != data:
+            raise RestoreError(f"{out.url}/{name} exists and is another file: choose a new folder")
+
+
+def save_held_scans(inventory: Inventory, out: Folder) -> None:
+    """Writes each scan's own file as `ID/FILE`, with its mask or texture. Damaged ones are named at the end."""
+    damaged = []
     for scan in inventory.register.present:
-        if scan.content not in inventory.batches.held or scan.erased:
-            continue
-        for name, data in _stored_files(inventory, scan):
-            (present,) = read_files(out, [name])
-            if present is None:
-                out.write({name: data})
-            elif present != data:
-                raise RestoreError(f"{out.url}/{name} exists and is another file: choose a new folder")
-            saved += 1
-    return saved
+        if scan.content in inventory.batches.held and not scan.erased:
+            try:
+                _save(inventory, scan, out)
+            except DamageError:
+                damaged.append(f"{scan.file} ({scan.name})")
+    if damaged:
+        raise DamageError(f"all scans were saved but these, whose stored bytes are damaged: {', '.join(damaged)}")

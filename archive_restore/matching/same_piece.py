@@ -29,6 +29,8 @@ LEAST_PLAIN_OVERLAP = 0.96  # where the outline is all that there is to go by
 BOXY = 0.93  # a plain piece that fills this much of its bounding rectangle is like any other
 LEAST_CORRELATION = 0.8
 LEAST_DETAIL = 1.0  # levels, of what is left of a picture without its shading; less is a scanner's noise
+LEAST_SHIFT_PX = 8  # any mark matches itself when shifted by less
+LEAST_SHIFTED_OVERLAP = 0.5  # of the piece with itself, for a match to count
 WORST_SPOT_SHARE = 0.6  # of the strongest marks: a difference this strong anywhere is a mark that only one has
 WORST_SPOT_FLOOR = 8.0  # levels; but no fainter difference is one
 
@@ -153,7 +155,17 @@ def _detail(image: np.ndarray, inside: np.ndarray) -> np.ndarray:
         cv2.GaussianBlur(grey, (0, 0), sigma) / np.maximum(cv2.GaussianBlur(inside, (0, 0), sigma), 1e-6)
         for sigma in (1.2, 6)
     )
-    return (fine - coarse)[inside > 0]
+    return (fine - coarse) * inside
+
+
+def _repeats_itself(marks: np.ndarray, inside: np.ndarray) -> bool:
+    """Whether the marks match themselves when shifted, as ruling or a grid does. Those tell no piece from another."""
+    size = [cv2.getOptimalDFTSize(2 * length) for length in marks.shape]
+    products, counts = (np.fft.irfft2(np.abs(np.fft.rfft2(image, size)) ** 2, size) for image in (marks, inside))
+    rows, columns = (np.fft.fftfreq(length, 1 / length) for length in size)
+    is_shifted = np.hypot(rows[:, None], columns) >= LEAST_SHIFT_PX
+    shifts = is_shifted & (counts >= LEAST_SHIFTED_OVERLAP * counts[0, 0])
+    return bool((products[shifts] / counts[shifts] >= LEAST_CORRELATION * products[0, 0] / counts[0, 0]).any())
 
 
 def _is_boxy(solid: np.ndarray) -> bool:
@@ -168,13 +180,18 @@ def _look_the_same(ours: np.ndarray, theirs: np.ndarray, outline_suffices: bool)
     inside = cv2.erode(one & other, np.ones((2 * RIM_PX + 1, 2 * RIM_PX + 1), np.uint8)).astype(np.float32)
     if overlap < LEAST_OVERLAP or not inside.any():
         return False
-    our_marks, their_marks = _detail(ours, inside), _detail(theirs, inside)
+    our_detail = _detail(ours, inside)
+    our_marks = our_detail[inside > 0]
+    their_marks = _detail(theirs, inside)[inside > 0]
+    outline_tells = overlap >= LEAST_PLAIN_OVERLAP and not _is_boxy(one)
     if max(our_marks.std(), their_marks.std()) < LEAST_DETAIL:
-        return outline_suffices and overlap >= LEAST_PLAIN_OVERLAP and not _is_boxy(one)
+        return outline_suffices and outline_tells
     their_marks *= our_marks.std() / max(their_marks.std(), 1e-6)
     correlation = (our_marks * their_marks).mean() / max(our_marks.var(), 1e-6)
     worst_allowed = max(WORST_SPOT_SHARE * np.abs(our_marks).max(), WORST_SPOT_FLOOR)
-    return bool(correlation >= LEAST_CORRELATION and np.abs(our_marks - their_marks).max() <= worst_allowed)
+    if correlation < LEAST_CORRELATION or np.abs(our_marks - their_marks).max() > worst_allowed:
+        return False
+    return outline_tells or not _repeats_itself(our_detail, inside)
 
 
 def _for_aligning(image: np.ndarray, sigma: float) -> np.ndarray:

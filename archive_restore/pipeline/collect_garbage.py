@@ -9,58 +9,33 @@ import numpy as np
 from archive_restore.archive.archive import Archive, digest
 from archive_restore.archive.garbage import Freed, strike_off_idle_jobs, sweep
 from archive_restore.archive.losses import segments_set_apart
-from archive_restore.archive.segment_files import Column, Label
-from archive_restore.archive.segments import Segment, Segments
-from archive_restore.archive.strays import SegmentFiles, Stray, abandoned, adopt, list_segments, open_strays, unlisted
-from archive_restore.archive.tables import pack_json, unpack_json
+from archive_restore.archive.strays import (
+    SegmentFiles,
+    abandoned,
+    adopt,
+    label_of_successor,
+    list_segments,
+    open_strays,
+    past_the_last_manifest,
+    unlisted,
+)
 from archive_restore.errors import ArchiveError
+from archive_restore.pipeline.rescue_scans import rescue, with_last_copies
 from archive_restore.results.choices import last_choices
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.run_plan import plan_run
-from archive_restore.stages.batch_writer import NO_ROWS, ROW_FOR_EACH_FRAGMENT, ROW_FOR_EACH_SCAN
-
-
-def _contents_of(store: Segments, stray: Stray) -> set[int]:
-    if not stray.label.key.startswith("scans/"):
-        return set()
-    return set(store.read([stray.segment], "contents")[0]["content"].tolist())
+from archive_restore.stages.batch_writer import batch_without
 
 
 def _settle_strays(archive: Archive, files: SegmentFiles) -> frozenset[str]:
-    """Lists each stray that has anything to add, and returns the names of the rest."""
+    """Saves what only a stray holds, and returns the names of the strays that nothing is then lost with."""
     strays, _ = open_strays(archive, abandoned(archive, files), files)
-    adopted = adopt(archive, strays)
-    rest = [stray for stray in strays if stray not in adopted]
-    if not rest:
-        return frozenset()
-    inventory = Inventory(archive)
-    accounted_for = inventory.batches.held.keys() | inventory.register.erased
-    last_copies = [stray for stray in rest if not _contents_of(archive.segments, stray) <= accounted_for]
-    adopt(archive, [Stray(segment, Label(f"scans/{segment.name}", 0, label.time)) for segment, label in last_copies])
-    return frozenset(stray.segment.name for stray in rest if stray not in last_copies)
-
-
-def _without(store: Segments, segment: Segment, erased: Collection[int]) -> dict[str, Column]:
-    """A batch's columns with nothing left of these scans but their records."""
-    gone = np.array(list(erased), np.uint64)
-    (contents,), (fragments,), (notes,), (records,) = (
-        store.read([segment], name) for name in ("contents", "fragments", "notes", "scans")
-    )
-    kept_scans = np.flatnonzero(~np.isin(contents["content"], gone))
-    kept_fragments = np.flatnonzero(~np.isin(fragments["content"], gone))
-    columns: dict[str, Column] = {
-        "scans": records,
-        "notes": pack_json([note for note in unpack_json(notes) if note["content"] not in erased]),
-        "contents": contents[kept_scans],
-        "fragments": fragments[kept_fragments],
-    }
-    present = store.headers([segment])[0].columns
-    if "signatures" in present:
-        columns["signatures"] = store.read([segment], "signatures")[0][kept_fragments]
-    for names, kept in ((ROW_FOR_EACH_SCAN, kept_scans), (ROW_FOR_EACH_FRAGMENT, kept_fragments)):
-        for name in filter(present.__contains__, names):
-            columns[name] = store.read_rows([(segment, row) for row in kept.tolist()], name) or NO_ROWS
-    return columns
+    needed = with_last_copies(archive, strays)
+    if needed:
+        with archive.job():
+            rescue(archive, needed)
+        needed = with_last_copies(archive, needed)
+    return frozenset(stray.segment.name for stray in strays if stray not in needed)
 
 
 def _derived_from(inventory: Inventory, batches: Collection[int]) -> list[str]:
@@ -86,16 +61,19 @@ def _rewrite_without_erased(archive: Archive) -> None:
         archive.commit({}, _derived_from(inventory, touched))
         for batch in touched:
             key = batches.keys[batch]
-            label = archive.entries[key].label_of_successor(key, f"scans/{digest(key, sorted(erased))}")
-            columns = _without(archive.segments, batches.segments[batch], erased)
+            label = label_of_successor(archive.entries[key], key, f"scans/{digest(key, sorted(erased))}")
+            columns = batch_without(archive.segments, batches.segments[batch], erased)
             archive.commit_lasting(archive.segments.write(columns, label), label)
 
 
 def collect_garbage(archive: Archive, idle_seconds: float) -> Freed:
+    archive.refresh()
+    last_manifest = archive.number
     strike_off_idle_jobs(archive, idle_seconds)
     files = list_segments(archive.folder)  # before the table is read: then whoever wrote these has its job in it
     archive.refresh()
-    _settle_strays(archive, files)
+    strays, _ = open_strays(archive, abandoned(archive, files), files)
+    adopt(archive, past_the_last_manifest(strays, last_manifest))
     _rewrite_without_erased(archive)
     return sweep(archive, files, _settle_strays(archive, files))
 
@@ -110,6 +88,9 @@ def check_erased(archive: Archive) -> None:
             f"{url}: not erased yet, since a running job may still read it. Run `gc` when that job has ended, "
             "or `gc --idle-minutes 0` if it is dead"
         )
+    inventory = Inventory(archive)
+    if still_held := inventory.register.erased & inventory.batches.held.keys():
+        raise ArchiveError(f"{url}: s{min(still_held):016x} is not erased yet; run `gc`")
     _, unvouched = open_strays(archive, unlisted(archive, files), files)
     kept = [f"segments/{name}" for name in unvouched] + segments_set_apart(archive.folder)
     if kept:

@@ -18,6 +18,7 @@ from archive_restore.archive.locations import open_folder
 from archive_restore.archive.losses import DAMAGED, record_loss
 from archive_restore.archive.scan_records import Scan, unpack_scans
 from archive_restore.archive.spares import ORIGINAL_COLUMNS
+from archive_restore.archive.strays import label_of_successor
 from archive_restore.errors import DamageError, RestoreError
 from archive_restore.models.weights import Weights
 from archive_restore.pipeline.repair_scans import originals_of
@@ -162,7 +163,7 @@ def rebuild(archive: Archive, key: str, inspection: Inspection, weights: Weights
     if losses:
         record_loss(archive.folder, name, f"{inspection.describe(inspection.damaged[0])}: {'; '.join(losses)}", raw)
 
-    label = entry.label_of_successor(key, f"scans/{name}-rebuilt")
+    label = label_of_successor(entry, key, f"scans/{name}-rebuilt")
     archive.commit_lasting(archive.segments.write(writer.columns(records), label), label)
     archive.segments.discard(inspection.segment)
     return not losses

@@ -13,13 +13,24 @@ from archive_restore.archive.inspection import Inspection
 from archive_restore.archive.losses import record_loss, recorded_losses
 from archive_restore.archive.segments import Segment
 from archive_restore.archive.spares import is_spared
-from archive_restore.archive.strays import LASTING_KINDS, adopt, list_segments, open_strays, table_with, unlisted
+from archive_restore.archive.strays import (
+    LASTING_KINDS,
+    Stray,
+    abandoned,
+    adopt,
+    list_segments,
+    open_strays,
+    past_the_last_manifest,
+    table_with,
+    unlisted,
+)
 from archive_restore.archive.verdict_log import find_verdict_faults, mend_verdicts
 from archive_restore.errors import DamageError, StorageError
 from archive_restore.materials.registry import DEFAULT_MATERIAL
 from archive_restore.pipeline.pending import run_pending
 from archive_restore.pipeline.rebuild_scans import rebuild
 from archive_restore.pipeline.repair_scans import mend_from_originals
+from archive_restore.pipeline.rescue_scans import rescue, with_last_copies
 from archive_restore.results.choices import last_choices, remember
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.scan_batches import read_register
@@ -69,6 +80,7 @@ class _Verification:
         self.workers = workers
         self.report = Verified()
         self.writable = True
+        self.given_up: list[Stray] = []  # by the jobs that wrote them
         self.to_recompute: dict[str, list[str]] = {}  # the faults of derived keys; of lost manifests, under ""
 
     def _note(self, faults: Sequence[str]) -> None:
@@ -85,6 +97,11 @@ class _Verification:
         archive.refresh()
         manifests = [manifest.message for manifest in archive.damage]
         strays, unvouched = open_strays(archive, unlisted(archive, files), files)
+        if not manifests:
+            lately = past_the_last_manifest(strays, archive.number)
+            given_up = set(abandoned(archive, files))
+            self.given_up = [stray for stray in strays if stray not in lately and stray.segment.name in given_up]
+            strays = lately
         would_be = {entry.segment for entry in table_with(archive.entries, strays).values()}
         wanted = [stray for stray in strays if stray.segment in would_be]
         try:
@@ -155,6 +172,20 @@ class _Verification:
         self.archive.commit({}, [finding.key, *self.archive.under("recognised")])
         self.archive.segments.discard(inspection.segment)
 
+    def rescue_last_copies(self) -> None:
+        if self.report.lost or self.report.unchecked:  # there is no telling yet what the archive lacks
+            return
+        needed = with_last_copies(self.archive, self.given_up)
+        if self.writable:
+            rescue(self.archive, needed)
+        too_damaged = with_last_copies(self.archive, needed) if self.writable else []
+        for stray in needed:
+            fault = f"{self.archive.folder.url}/segments/{stray.segment.name} holds scans that were in no manifest"
+            if stray in too_damaged:
+                self.report.lost.append(f"{fault}, and is damaged; it is kept")
+            else:
+                self._note([fault])
+
     def check_verdicts(self) -> None:
         try:
             faults = find_verdict_faults(self.archive.folder, batches_applied(self.archive))
@@ -194,6 +225,7 @@ def verify_archive(archive: Archive, workers: Workers) -> Verified:
     with ExitStack() as stack:
         verification.begin(stack)
         verification.check_segments()
+        verification.rescue_last_copies()
         verification.check_verdicts()
         verification.recompute()
     verification.report.lost += recorded_losses(archive.folder)

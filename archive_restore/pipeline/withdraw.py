@@ -60,7 +60,8 @@ def _named(register: ScanRegister, name: str) -> list[Scan]:
     current = [scan for scan in current if not scan.superseded]
     by_path = [scan for scan in current if _is_at(scan, url)]
     if max(Counter(scan.url for scan in by_path if not scan.reason).values(), default=0) > 1:  # box after box
-        if lying_there := _lying_at(register, url):
+        is_one_file = all(scan.url == url for scan in by_path)
+        if is_one_file and (lying_there := _lying_at(register, url)):
             return lying_there
         raise _ambiguous(name, by_path)
     by_file = [scan for scan in current if scan.file == name.removeprefix("./")]
@@ -75,6 +76,12 @@ def _with_earlier_scans(register: ScanRegister, contents: set[int]) -> set[int]:
     while earlier := {scan.content for scan in register.present if scan.rescan in contents} - contents:
         contents = contents | earlier
     return contents
+
+
+def _with_other_cuts(register: ScanRegister, contents: set[int]) -> set[int]:
+    """These scans, and the very same files under other masks."""
+    checksums = {scan.sha256 for scan in register.present if scan.content in contents and scan.sha256}
+    return contents | {scan.content for scan in register.present if scan.sha256 in checksums}
 
 
 def _changed(scan: Scan, action: Action, by_id: bool) -> Scan:
@@ -93,6 +100,20 @@ def _warn_of_other_scans(inventory: Inventory, contents: set[int]) -> None:
         log.warning("%s (%s) shows one of the same pieces, and stays in use.", scan.file, scan.name)
 
 
+def _warn_of_earlier_scans(inventory: Inventory, records: Sequence[Scan]) -> None:
+    urls = {scan.url for scan in records}
+    for scan in inventory.register.present:
+        if scan.url in urls and scan.superseded and not scan.withdrawn:
+            message = "%s (%s) lay at the same path before, and is still held. `remove --undo %s` puts it in use."
+            log.warning(message, scan.file, scan.name, scan.name)
+
+
+def _warn_of_erased_scans(inventory: Inventory, records: Sequence[Scan]) -> None:
+    for scan in distinct(records):
+        if not scan.reason and scan.content not in inventory.batches.held:
+            log.warning("%s was erased, so it comes back only when its file is ingested again.", scan.file)
+
+
 def withdraw(inventory: Inventory, names: Sequence[str], action: Action) -> int:
     """Returns how many scans it changed. It changes none unless every name is clear."""
     register = inventory.register
@@ -106,10 +127,17 @@ def withdraw(inventory: Inventory, names: Sequence[str], action: Action) -> int:
         else:
             raise RestoreError(f"{name} is not a scan of this archive")
     contents = by_id | _with_earlier_scans(register, {scan.content for scan in by_name if not scan.reason})
+    if action == "erase":
+        contents = _with_other_cuts(register, contents)
+    elif action == "undo":
+        contents |= _with_other_cuts(register, contents) & register.erased
     records = [scan for scan in register.records.values() if scan.content in contents and not scan.moved]
     records += {scan.url: scan for scan in by_name if scan.reason}.values()
     changed = [after for scan in records if (after := _changed(scan, action, scan.content in by_id)) != scan]
     inventory = amend(inventory, changed)
-    if action != "undo":
+    if action == "undo":
+        _warn_of_erased_scans(inventory, changed)
+    else:
         _warn_of_other_scans(inventory, contents)
+        _warn_of_earlier_scans(inventory, records)
     return len(distinct(changed))

@@ -19,7 +19,7 @@ from archive_restore.archive.segments import Segment
 from archive_restore.materials.planning import Claim, Shapes
 from archive_restore.materials.registry import ALL_MATERIALS
 from archive_restore.results.fragment_reader import FragmentReader, find_ids
-from archive_restore.results.repeats import Mapped, choose_stand_ins, read_links
+from archive_restore.results.repeats import Mapped, choose_stand_ins, read_links, rescaled_dpi
 from archive_restore.results.scan_batches import ScanBatches, read_register
 from archive_restore.results.scan_register import distinct
 from archive_restore.results.scan_sides import scan_pairs
@@ -105,8 +105,18 @@ class Inventory:
         telling = self.shown & live & (dpi > 0)  # the same pixels may have come again with another tag
         by_number = np.zeros(len(self.ids))
         by_number[numbers[telling]] = dpi[telling]
+        self._measure_by_repeats(by_number, dpi)
         dpi[live] = by_number[numbers[live]]
         return dpi
+
+    def _measure_by_repeats(self, live_dpi: np.ndarray, stored_dpi: np.ndarray) -> None:
+        """A live fragment of unknown resolution is measured against another scan of its piece, in place."""
+        ids = self.batches.fragments["id"]
+        numbers, live = find_ids(self.ids, self.matched_as)
+        for place in np.flatnonzero(self.shown & live & (self.matched_as != ids) & (stored_dpi > 0)).tolist():
+            if not live_dpi[numbers[place]]:
+                scale = abs(self.stand_in(int(ids[place])).rotation)
+                live_dpi[numbers[place]] = rescaled_dpi(stored_dpi[place], scale)
 
     @cached_property
     def materials(self) -> np.ndarray:

@@ -13,6 +13,7 @@ from archive_restore.archive.tables import SAME_PIECE
 from archive_restore.results.scan_batches import ScanBatches
 from archive_restore.results.scan_register import ScanRegister
 
+SAME_SCALE = 0.02  # two scans whose scales differ by less have one resolution
 AS_FINE = 0.7  # of the largest area: a scan with fewer pixels than this is of a lower resolution
 
 
@@ -38,6 +39,11 @@ class _Standing(NamedTuple):
     revision: int
     area_px: float
     inventory_numbers: frozenset[str]
+
+
+def rescaled_dpi(dpi: float, scale: float) -> float:
+    """The resolution of a scan that has `scale` pixels to each pixel of one at `dpi`."""
+    return dpi if abs(scale - 1) < SAME_SCALE else round(dpi * scale)
 
 
 def read_links(archive: Archive) -> np.ndarray:

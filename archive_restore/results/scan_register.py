@@ -21,10 +21,10 @@ def with_details_of(scan: Scan, earlier: Scan) -> Scan:
     return replace(scan, inventory=earlier.inventory, side=side, dpi=scan.dpi or earlier.dpi, columns=earlier.columns)
 
 
-def _read_again(scan: Scan, earlier: Scan) -> Scan:
+def _read_again(scan: Scan, earlier: Scan, content_there: int | None) -> Scan:
     """A known scan stays as it was, wherever it turns up; but put back over its own rescan, it is in use again."""
     scan = replace(with_details_of(scan, earlier), withdrawn=earlier.withdrawn, erased=earlier.erased)
-    if earlier.rescan and earlier.url != scan.url:
+    if earlier.rescan and earlier.url != scan.url and earlier.rescan != content_there:
         return replace(scan, superseded=True, rescan=earlier.rescan)
     return scan
 
@@ -61,7 +61,7 @@ class ScanRegister:
         own = self.records.pop((scan.url, scan.content), None)
         earlier = own if own and not own.moved else self._latest.get(scan.content)
         if scan.change == "read" and earlier:
-            scan = _read_again(scan, earlier)
+            scan = _read_again(scan, earlier, self._content_at.get(scan.url))
         if scan.change != "amended":
             self.rejected.pop(scan.url, None)
             self._content_at[scan.url] = scan.content

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,7 +12,16 @@ import numpy as np
 
 from archive_restore.archive.scan_records import Scan, pack_scans
 from archive_restore.archive.segment_files import Column
-from archive_restore.archive.tables import CONTENT, FRAGMENT, SIGNATURE_WIDTH, pack_json, pack_mask, pack_slab
+from archive_restore.archive.segments import Segment, Segments
+from archive_restore.archive.tables import (
+    CONTENT,
+    FRAGMENT,
+    SIGNATURE_WIDTH,
+    pack_json,
+    pack_mask,
+    pack_slab,
+    unpack_json,
+)
 from archive_restore.errors import ScanError
 from archive_restore.models.weights import Weights
 from archive_restore.readers.file_names import solid_kind
@@ -137,3 +146,26 @@ class BatchWriter:
         for name in ROW_FOR_EACH_FRAGMENT:
             columns[name] = [fragment.rows[name] for fragment in self._fragments] or NO_ROWS
         return columns
+
+
+def batch_without(store: Segments, segment: Segment, left_out: Collection[int]) -> dict[str, Column]:
+    """A batch's columns with nothing left of these scans but their records."""
+    gone = np.array(list(left_out), np.uint64)
+    (contents,), (fragments,), (notes,), (records,) = (
+        store.read([segment], name) for name in ("contents", "fragments", "notes", "scans")
+    )
+    kept_scans = np.flatnonzero(~np.isin(contents["content"], gone))
+    kept_fragments = np.flatnonzero(~np.isin(fragments["content"], gone))
+    columns: dict[str, Column] = {
+        "scans": records,
+        "notes": pack_json([note for note in unpack_json(notes) if note["content"] not in left_out]),
+        "contents": contents[kept_scans],
+        "fragments": fragments[kept_fragments],
+    }
+    present = store.headers([segment])[0].columns
+    if "signatures" in present:
+        columns["signatures"] = store.read([segment], "signatures")[0][kept_fragments]
+    for names, kept in ((ROW_FOR_EACH_SCAN, kept_scans), (ROW_FOR_EACH_FRAGMENT, kept_fragments)):
+        for name in filter(present.__contains__, names):
+            columns[name] = store.read_rows([(segment, row) for row in kept.tolist()], name) or NO_ROWS
+    return columns

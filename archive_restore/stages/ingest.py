@@ -68,7 +68,8 @@ class _Reading:
         self.archive = archive = inventory.archive
         self.executor = workers.executor
         self.label = archive.label("")
-        context = ReadContext(archive.segments, manifest_name(archive.number), listing.folder, weights)
+        erased_files = frozenset(scan.sha256 for scan in inventory.register.present if scan.erased and scan.sha256)
+        context = ReadContext(archive.segments, manifest_name(archive.number), listing.folder, weights, erased_files)
         self.shared_context = self.executor.share(context)
         erased = np.array(list(inventory.register.erased), np.uint64)
         self.known = np.union1d(inventory.batches.contents["content"], erased)
@@ -171,4 +172,6 @@ def ingest_listing(
     left = paths_left(inventory.register, listing, {scan.url for scan in changes.to_read})
     inventory = recognise(amend(inventory, left), workers)
     summary = _summary(inventory, listing, changes.to_read)
-    return replace(summary, catalogued_earlier=len(late), moved=len({scan.content for scan in left})), inventory
+    return replace(
+        summary, catalogued_earlier=len(late), moved=len({scan.content for scan in left if scan.moved})
+    ), inventory

@@ -33,6 +33,7 @@ class ReadContext:
     manifest: str  # one that the archive is known to hold
     source: Folder
     weights: Weights
+    erased_files: frozenset[str]  # by SHA-256: they stay out under any mask
 
 
 class ReadBatch(NamedTuple):
@@ -100,6 +101,8 @@ def read_batch(context: ReadContext, known: np.ndarray, label: Label, scans: Seq
         try:
             files = files_of(scan, fetched)
             found = identified(scan, files, is_known)
+            if found.sha256 in context.erased_files:
+                return replace(found, withdrawn=True, erased=True)
             if not is_known(found.content):
                 writer.add(found, files, context.weights)
                 stored.add(found.content)

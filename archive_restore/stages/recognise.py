@@ -13,8 +13,10 @@ from archive_restore.archive.manifests import Entry
 from archive_restore.archive.scan_records import Scan
 from archive_restore.archive.segments import Segment, Segments
 from archive_restore.archive.tables import SAME_PIECE, SIGNATURE_WIDTH, unpack_mask
+from archive_restore.errors import DamageError
 from archive_restore.results.fragment_pixels import Row, cut_fragments
 from archive_restore.results.inventory import Inventory
+from archive_restore.results.repeats import rescaled_dpi
 from archive_restore.results.scan_register import ScanRegister, with_details_of
 from archive_restore.retrieval.near_signatures import near_pairs
 from archive_restore.runtime.executor import Future
@@ -26,7 +28,6 @@ QUERIES_PER_TASK = 200_000
 NEAR_AT_ONE_PATH = 0.6  # between signatures: a file saved over another is likely enough a rescan to look closer
 TRIED_AT_ONE_PATH = 2
 SAME_CUT = 0.5  # two cuts of one picture are one piece if they share this much of their union
-SAME_SCALE = 0.02
 
 Link = tuple[int, int, complex, complex]  # of `SAME_PIECE`
 
@@ -73,15 +74,18 @@ def _compare(store: Segments, trials: Sequence[_Trial]) -> list[Link]:
     from archive_restore.matching.same_piece import compare
 
     rows = list(dict.fromkeys(row for trial in trials for row in (trial.row_a, trial.row_b)))
-    pixels = {rows[place]: rgba for place, rgba in cut_fragments(store, rows)}
+    try:
+        pixels = {rows[place]: rgba for place, rgba in cut_fragments(store, rows)}
+    except DamageError:  # a stored scan's damage is for `verify` to name, and must not keep new scans out
+        return [link for trial in trials for link in _compare(store, [trial])] if len(trials) > 1 else []
     poses = [compare(pixels[trial.row_a], pixels[trial.row_b], trial.at_one_path) for trial in trials]
     return [(trial.a, trial.b, *pose) for trial, pose in zip(trials, poses, strict=True) if pose]
 
 
 def _scanned_over(register: ScanRegister) -> Iterator[tuple[Scan, Scan]]:
-    """Each scan in use whose path now holds another that is in use, with that other."""
+    """Each scan whose path now holds another that is in use, with that other. A bad scan is often withdrawn first."""
     for earlier in register.records.values():
-        if earlier.in_use and register.is_displaced(earlier):
+        if not (earlier.moved or earlier.superseded or earlier.erased) and register.is_displaced(earlier):
             later = register.scan_at(earlier.url)
             if later and later.in_use:
                 yield earlier, later
@@ -91,7 +95,7 @@ def _is_same_file(earlier: Scan, later: Scan) -> bool:
     """Then only its mask, its texture or its units have changed. Before format 3, no checksum was recorded."""
     if earlier.sha256:
         return earlier.sha256 == later.sha256
-    return (earlier.size, earlier.stamp.partition(" ")[0]) == (later.size, later.stamp.partition(" ")[0])
+    return earlier.own_stamp == later.own_stamp
 
 
 def _shared_share(one: np.ndarray, other: np.ndarray, offset: complex) -> float:
@@ -192,6 +196,7 @@ def _scale_of_rescan(inventory: Inventory, earlier: Scan, later: Scan) -> float 
 
 def _supersessions(inventory: Inventory) -> Iterator[Scan]:
     """The amended records of each scan that has been rescanned, and of its rescan, which takes over its catalogue."""
+    rescans: dict[str, Scan] = {}  # by URL. One may supersede several
     for earlier, later in _scanned_over(inventory.register):
         scale = 1 if _is_same_file(earlier, later) else _scale_of_rescan(inventory, earlier, later)
         if scale is None:
@@ -199,8 +204,9 @@ def _supersessions(inventory: Inventory) -> Iterator[Scan]:
         for record in inventory.register.by_content[earlier.content]:
             if record.file == earlier.file and not record.moved:
                 yield replace(record, superseded=True, rescan=later.content)
-        dpi = earlier.dpi if abs(scale - 1) < SAME_SCALE else round(earlier.dpi * scale)
-        yield with_details_of(later, replace(earlier, dpi=dpi))
+        details = replace(earlier, dpi=rescaled_dpi(earlier.dpi, scale))
+        rescans[later.url] = with_details_of(rescans.get(later.url, later), details)
+    yield from rescans.values()
 
 
 def recognise(inventory: Inventory, workers: Workers) -> Inventory:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -10,7 +11,7 @@ from archive_restore.archive.archive import digest
 from archive_restore.archive.locations import open_folder
 from archive_restore.archive.scan_records import Scan, pack_scans
 from archive_restore.archive.segment_files import Label
-from archive_restore.errors import StorageError
+from archive_restore.errors import ArchiveError, StorageError
 from archive_restore.readers.file_names import solid_kind
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.scan_register import ScanRegister, with_details_of
@@ -34,7 +35,15 @@ def store_records(inventory: Inventory, records: Sequence[Scan]) -> None:
     """Stores records that come with no file."""
     archive = inventory.archive
     label = label_for(inventory.register, archive.label(""), records)
-    archive.commit_lasting(archive.segments.write(BatchWriter().columns(records), label), label)
+    segment = archive.segments.write(BatchWriter().columns(records), label)
+
+    def nobody_came_between() -> bool:
+        seen = inventory.register.last_key
+        now = inventory.current().register.last_key
+        return all(now.get(record.url) in (seen.get(record.url), label.key) for record in records)
+
+    if not archive.commit_lasting(segment, label, nobody_came_between):
+        raise ArchiveError(f"{archive.folder.url}: another job changed the same scans meanwhile; run the command again")
 
 
 def amend(inventory: Inventory, records: Sequence[Scan]) -> Inventory:
@@ -63,41 +72,59 @@ def _is_unchanged(last: Scan, listed: Scan, units: str | None, inventory: Invent
     return same_file and same_units and accounted_for and not last.moved
 
 
-def _to_read(listed: Scan, last: Scan | None) -> Scan:
+def _to_read(listed: Scan, last: Scan | None, same_box: bool) -> Scan:
     """A file that was rejected has been catalogued for the day that it is whole. Any other may be a new scan."""
-    if last and last.reason:
+    if last and last.reason and same_box:
         listed = with_details_of(listed, last)
-    return replace(listed, units=last.units if last else "", change="read")
+    if last and last.own_stamp == listed.own_stamp:  # only its texture has changed
+        listed = replace(listed, units=last.units)
+    return replace(listed, change="read")
 
 
-def _no_longer_scans(register: ScanRegister, listing: ScanListing) -> Iterator[Scan]:
-    """Rejected files that have been cleared away, and files that have turned out to be masks or textures."""
+def _cleared_away(register: ScanRegister, listing: ScanListing) -> Iterator[Scan]:
+    """Rejected files that are there no more."""
     for url, rejected in register.rejected.items():
         if url.startswith(f"{listing.folder.url}/") and url not in listing.scans:
             yield replace(rejected, moved=True)
-    for url in sorted(listing.companions):
+
+
+def _found_to_be_companions(register: ScanRegister, listing: ScanListing) -> Iterator[Scan]:
+    """Files that were taken for scans, and have turned out to be masks or textures."""
+    for url, file in sorted(listing.companions.items()):
         scan = register.scan_at(url)
-        if scan and not scan.superseded:
+        if scan and not scan.superseded and scan.own_stamp == (file.size, file.stamp):
             yield replace(scan, stamp="", superseded=True)
 
 
 def find_changes(inventory: Inventory, listing: ScanListing) -> Changes:
+    register = inventory.register
     changes = Changes()
+    changed = []
     for url, listed in listing.scans.items():
-        last = inventory.register.file_at(url)
+        last = register.file_at(url)
         if not last or not _is_unchanged(last, listed, listing.options.units, inventory):
-            changes.to_read.append(_to_read(listed, last))
+            changed.append(listed)
             continue
         stated = as_stated(replace(last, file=listed.file, mask=listed.mask), listing)
         if stated != last:
             changes.amended.append(stated)
+
+    # Where every file that was whole has changed too, this may be the next box at the same mount point.
+    whole_before = {url for url in listing.scans if register.scan_at(url) and url not in register.rejected}
+    same_box = not whole_before or bool(whole_before - {listed.url for listed in changed})
+    changes.to_read = [_to_read(listed, register.file_at(listed.url), same_box) for listed in changed]
+
+    changes.amended += _found_to_be_companions(register, listing)
     if listing.whole:
-        changes.amended += _no_longer_scans(inventory.register, listing)
+        changes.amended += _cleared_away(register, listing)
     return changes
 
 
 def paths_left(register: ScanRegister, listing: ScanListing, just_read: Collection[str]) -> list[Scan]:
-    """The records of the listed scans at other paths where they lie no more, marked as moved."""
+    """The records of the listed scans at other paths where they lie no more, marked as moved.
+
+    A file that has moved and gained a mask at once brings its earlier record along, for the new one to supersede.
+    """
 
     @cache
     def files_in(folder: str) -> set[str] | None:
@@ -117,10 +144,21 @@ def paths_left(register: ScanRegister, listing: ScanListing, just_read: Collecti
         files = files_in(other.folder)
         return here.url in just_read if files is None else other.file not in files
 
+    cuts = defaultdict(list)
+    for scan in register.records.values():
+        if scan.sha256 and not (scan.moved or scan.superseded):
+            cuts[scan.sha256].append(scan)
+
     left: dict[tuple[str, int], Scan] = {}
+    brought_along = []
     for url in listing.scans:
         here = register.file_at(url)
-        if here and not here.reason:
-            others = (other for other in register.by_content[here.content] if other.url != url and not other.moved)
-            left |= {(other.url, other.content): other for other in others if has_left(other, here)}
-    return [replace(other, moved=True) for other in left.values()]
+        if not here or here.reason:
+            continue
+        for other in [*register.by_content[here.content], *cuts.get(here.sha256, ())]:
+            if other.url == url or other.moved or (other.url, other.content) in left or not has_left(other, here):
+                continue
+            left[other.url, other.content] = replace(other, moved=True)
+            if other.content != here.content:
+                brought_along.append(replace(other, url=url, file=here.file))
+    return [*left.values(), *brought_along]

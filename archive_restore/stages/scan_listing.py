@@ -46,7 +46,7 @@ class IngestOptions:
 class ScanListing:
     folder: Folder
     scans: dict[str, Scan]  # by URL
-    companions: set[str]  # the URLs of masks and textures
+    companions: dict[str, Listed]  # masks and textures, by URL
     options: IngestOptions = field(default_factory=IngestOptions)
     details: dict[str, Details] = field(default_factory=dict)  # from the catalogue, by file
     waiting: list[WaitingRow] = field(default_factory=list)  # the catalogue's rows for files that are not here
@@ -80,7 +80,7 @@ def list_scans(folder: Folder) -> ScanListing:
             stamp += f" {files[companion].size} {files[companion].stamp}"
         url = f"{folder.url}/{name}"
         scans[url] = Scan(url, name, files[name].size, stamp, mask=companion)
-    return ScanListing(folder, scans, {f"{folder.url}/{name}" for name in companions.values()})
+    return ScanListing(folder, scans, {f"{folder.url}/{name}": files[name] for name in companions.values()})
 
 
 def read_table_file(location: Location) -> bytes:
