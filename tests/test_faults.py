@@ -142,11 +142,12 @@ def test_a_full_disk_is_named_and_nothing_is_lost(restored, tmp_path):
 
 
 def test_s3_cut_off_is_named_and_the_run_resumes(restored, minio, bucket, tmp_path):
-    commits = []
+    paths = []
 
     def script(method, path):
-        commits.extend([path] * (method == "PUT" and "manifests" in path))
-        return "drop" if len(commits) > 6 else None
+        paths.append(path)
+        search_has_begun = any("/candidates/" in path for path in paths)
+        return "drop" if search_has_begun else None
 
     with FlakyS3(minio, script) as proxy:
         environment = os.environ | {"AWS_ENDPOINT_URL": proxy.url, "AWS_MAX_ATTEMPTS": "1"}

@@ -10,6 +10,7 @@ from archive_restore.geometry.poses import compose, from_matrix, invert, to_matr
 from archive_restore.geometry.raster import cover_polygon, fill_polygon
 from archive_restore.geometry.ribbon import trace_ribbon
 from archive_restore.geometry.sectors import free_masks, is_free, number_nodes
+from archive_restore.materials.torn import pyramid
 from archive_restore.simulation.tears import TearStyle, tear
 
 points = st.complex_numbers(max_magnitude=1000)
@@ -103,15 +104,15 @@ def test_a_free_node_is_always_in_a_free_sector(counts, seed):
 
 @given(st.floats(50, 5000))
 def test_the_working_zoom_gives_the_median_fragment_a_good_size_and_holds_steady(side):
-    zoom = scale.working_zoom(np.array([side / 2, side, side * 3]))
+    zoom = pyramid.working_zoom(np.array([side / 2, side, side * 3]))
     assert 55 <= side * zoom <= 125
-    assert scale.working_zoom(np.array([side * 1.1]), current=zoom) == zoom
+    assert pyramid.working_zoom(np.array([side * 1.1]), current=zoom) == zoom
 
 
 def test_pieces_from_one_to_fifty_centimetres_each_get_a_workable_scale():
     sides = np.array([118, 130, 600, 1200, 1300, 1400, 5900.0])  # at 300 dpi
-    zoom = scale.working_zoom(sides)
-    working = sides * zoom * scale.LEVEL_STEPS[scale.home_levels(sides, zoom, 1)]
+    zoom = pyramid.working_zoom(sides)
+    working = sides * zoom * pyramid.LEVEL_STEPS[pyramid.home_levels(sides, zoom, 1)]
     assert ((working >= 32) & (working <= 400)).all()
 
 

@@ -25,7 +25,12 @@ def inventory_of(ids):
     stored["id"] = ids
     stored["area_px"] = 100**2
     stored["centre"] = 50 + 50j
-    return SimpleNamespace(ids=stored["id"], stored=stored, live=np.arange(len(ids)), materials=np.zeros(len(ids), int))
+    return SimpleNamespace(
+        ids=stored["id"],
+        batches=SimpleNamespace(fragments=stored),
+        live=np.arange(len(ids)),
+        materials=np.zeros(len(ids), int),
+    )
 
 
 def loose(ids):
