@@ -69,7 +69,7 @@ def _memory_gb() -> float:
     return total / 1e9
 
 
-def _peak_resident_gb(pid: int) -> float | None:
+def peak_resident_gb(pid: int) -> float | None:
     peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
     return int(peak[1]) * 1024 / 1e9 if peak else None
 
@@ -94,7 +94,7 @@ def _sample_until(deadline: float, run: subprocess.Popen, samples: list[_Sample]
             cost.finished = True
             return
         samples.append(_Sample(time.monotonic(), _memory_gb()))
-        cost.driver_gb = _peak_resident_gb(run.pid) or cost.driver_gb
+        cost.driver_gb = peak_resident_gb(run.pid) or cost.driver_gb
 
 
 def measure(

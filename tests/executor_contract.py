@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 from archive_restore.errors import ScanError, WorkerError
+from archive_restore.runtime.executor import scatter
 from archive_restore.runtime.workers import Workers
 
 CHECKS = {}
@@ -120,6 +121,25 @@ def a_task_that_keeps_killing_its_worker_fails_alone(workers, folder):
     (folder / "open").touch()
     assert executor.result(innocent) is None
     assert (folder / "starts").read_bytes() == b".."
+
+
+@check
+def tasks_that_declare_more_memory_than_there_is_run_one_at_a_time(workers, folder):
+    executor = workers.executor
+    first = executor.submit(lambda: (count_start(folder), wait_for(folder / "open")), memory_bytes=2**50)
+    wait_for(folder / "starts")
+    second = executor.submit(lambda: (folder / "open").exists(), memory_bytes=2**50)
+    assert executor.first_done([second], 0.3) is None
+    (folder / "open").touch()
+    assert executor.result(second)
+    assert executor.result(first) == (1, None)
+
+
+@check
+def a_scattered_task_gives_a_future_for_each_value_even_for_one(workers, folder):
+    for count in (1, 3):
+        futures = scatter(workers.executor, count, lambda stop: list(range(stop)), count)
+        assert [workers.executor.result(future) for future in futures] == list(range(count))
 
 
 @check

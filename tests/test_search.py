@@ -1,5 +1,7 @@
 import numpy as np
+from random_outlines import RandomOutlines
 
+from archive_restore.archive.tables import stretch_dtype
 from archive_restore.models.descriptors import QUANTUM
 from archive_restore.retrieval.inverted_index import nearest_lists, search_shard, train_quantizer
 from archive_restore.retrieval.votes import (
@@ -11,6 +13,7 @@ from archive_restore.retrieval.votes import (
     top_candidates,
 )
 from archive_restore.settings import SearchSettings
+from archive_restore.stages import index, retrieve
 
 
 def codes_near(rng, centres, spread):
@@ -42,6 +45,19 @@ def test_shards_stay_within_budget_and_together_find_what_exact_search_finds():
     assert visits < 4 * 500
     assert (hits.fragments[:, 0] == exact.argmax(1)).mean() > 0.98
     assert np.allclose(hits.similarities, np.take_along_axis(exact, hits.fragments, 1), atol=1e-4)
+
+
+def test_batches_that_share_a_pass_find_the_same_and_read_the_index_once(workers, tmp_path, monkeypatch):
+    monkeypatch.setattr(retrieve, "MAX_OUTLINES_PER_BATCH", 400)
+    monkeypatch.setattr(index, "MOST_BATCHES_PER_PART", 2)
+    outlines = RandomOutlines(tmp_path, workers, 1500, SearchSettings(shard_megabytes=0.2), fragments_per_batch=300)
+    assert (outlines.index.shards, len(outlines.index.parts)) == (3, 3)
+    in_four_passes = outlines.search()
+    monkeypatch.setattr(retrieve, "MAX_PASSES", 1)
+    in_one_pass = outlines.search()
+    assert len(in_one_pass.candidates) > 1500
+    assert np.array_equal(in_one_pass.candidates, in_four_passes.candidates)
+    assert in_four_passes.bytes_read - in_one_pass.bytes_read >= 3 * 1500 * stretch_dtype(64).itemsize
 
 
 def test_hits_vote_by_their_margin_and_never_for_their_own_assembly():

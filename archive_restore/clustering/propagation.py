@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import csr_array
 
+from archive_restore.clustering.graph_parts import NODE, GraphPart
 from archive_restore.clustering.labelling import without_gaps
 
 SWEEPS = 8
@@ -29,65 +30,46 @@ class Moves(NamedTuple):
         return Moves(self.nodes[rows], self.targets[rows], self.gains[rows])
 
 
+class Standing(NamedTuple):
+    """What a sweep starts from."""
+
+    labels: np.ndarray  # of each node
+    sizes: np.ndarray  # of each node
+    rooms: np.ndarray  # of each label: the bound, less what it weighs
+
+
 class Graph(Protocol):
-    def propose(self, labels: np.ndarray, sizes: np.ndarray, bound: int) -> Sequence[Moves]:
+    def propose(self, standing: Standing) -> Sequence[Moves]:
         """`best_moves` of every part."""
 
     def contract(self, labels: np.ndarray) -> Graph:
         """The graph whose nodes are these labels, which run from 0 without gaps."""
 
 
-def relabelled(edges: coo_array | csr_array, labels: np.ndarray) -> csr_array:
-    """The edges between different labels, summed."""
-    edges = edges.tocoo()
-    count = int(labels.max()) + 1
-    a = labels[edges.row]
-    b = labels[edges.col]
-    between = a != b
-    return coo_array((edges.data[between].astype(np.int64), (a[between], b[between])), (count, count)).tocsr()
-
-
-def one_part(part: int, part_count: int, edge_sets: Sequence[csr_array]) -> csr_array:
-    """All the edges, both ways round, of the nodes that belong to `part`."""
-    weights = []
-    nodes = []
-    neighbours = []
-    for edge_set in edge_sets:
-        edges = edge_set.tocoo()
-        for a, b in ((edges.row, edges.col), (edges.col, edges.row)):
-            own = a % part_count == part
-            weights.append(edges.data[own])
-            nodes.append(a[own])
-            neighbours.append(b[own])
-    ends = (np.concatenate(nodes), np.concatenate(neighbours))
-    return coo_array((np.concatenate(weights), ends), edge_sets[0].shape).tocsr()
-
-
-def _label_weights(labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    return np.bincount(labels, sizes, len(labels))
-
-
-def _possible_moves(part: csr_array, labels: np.ndarray) -> Moves:
-    """For each node, every label among its neighbours, in rising order."""
-    pulls = csr_array((part.data, labels[part.indices], part.indptr), part.shape, copy=True)
+def _possible_moves(part: GraphPart, labels: np.ndarray) -> Moves:
+    """For each node, every label among its neighbours, in rising order. Nodes go by their place in the part."""
+    adjacency = part.adjacency
+    pulls = csr_array((adjacency.data, labels[adjacency.indices], adjacency.indptr), adjacency.shape, copy=True)
     pulls.sum_duplicates()
-    nodes = np.repeat(np.arange(len(labels)), np.diff(pulls.indptr))
-    is_own = pulls.indices == labels[nodes]
-    own_pull = np.zeros(len(labels), np.int64)
-    own_pull[nodes[is_own]] = pulls.data[is_own]
-    return Moves(nodes, pulls.indices, pulls.data - own_pull[nodes])
+    places = np.repeat(np.arange(len(part.nodes)), np.diff(pulls.indptr))
+    is_own = pulls.indices == labels[part.nodes][places]
+    own_pull = np.zeros(len(part.nodes), np.int64)
+    own_pull[places[is_own]] = pulls.data[is_own]
+    return Moves(places, pulls.indices, pulls.data - own_pull[places])
 
 
-def best_moves(part: csr_array, labels: np.ndarray, sizes: np.ndarray, bound: int) -> Moves:
+def best_moves(part: GraphPart, standing: Standing) -> Moves:
     """For each node of a part that would rather move: the heaviest label among its neighbours that has room for it."""
-    moves = _possible_moves(part, labels)
-    has_room = _label_weights(labels, sizes)[moves.targets] + sizes[moves.nodes] <= bound
-    moves = moves.select((moves.gains > 0) & has_room)
-    best_gain = np.zeros(len(labels), np.int64)
+    moves = _possible_moves(part, standing.labels)
+    moves = moves.select(np.flatnonzero(moves.gains > 0))
+    has_room = standing.sizes[part.nodes][moves.nodes] <= standing.rooms[moves.targets]
+    moves = moves.select(has_room)
+    best_gain = np.zeros(len(part.nodes), np.int64)
     np.maximum.at(best_gain, moves.nodes, moves.gains)
     tied = np.flatnonzero(moves.gains == best_gain[moves.nodes])
     _, first_of_node = np.unique(moves.nodes[tied], return_index=True)
-    return moves.select(tied[first_of_node])
+    best = moves.select(tied[first_of_node])
+    return best._replace(nodes=part.nodes[best.nodes])
 
 
 def _concatenated(parts: Sequence[Moves]) -> Moves:
@@ -108,25 +90,33 @@ def _without_swaps(moves: Moves, labels: np.ndarray, sweep: int) -> Moves:
     return moves.select(may_enter & ~takes[origins])
 
 
-def _while_there_is_room(moves: Moves, labels: np.ndarray, sizes: np.ndarray, bound: int) -> Moves:
+def _while_there_is_room(moves: Moves, standing: Standing) -> Moves:
     """Each label admits those that gain most, until it is full."""
     queue = moves.select(np.lexsort((moves.nodes, -moves.gains, moves.targets)))
-    queued = np.cumsum(sizes[queue.nodes])
-    queued_ahead = queued - sizes[queue.nodes]
+    sizes = standing.sizes[queue.nodes]
+    queued = np.cumsum(sizes)
+    queued_ahead = queued - sizes
     head_of_queue = np.searchsorted(queue.targets, queue.targets)
     arrived = queued - queued_ahead[head_of_queue]
-    return queue.select(_label_weights(labels, sizes)[queue.targets] + arrived <= bound)
+    return queue.select(arrived <= standing.rooms[queue.targets])
+
+
+def _standing(labels: np.ndarray, sizes: np.ndarray, bound: int) -> Standing:
+    """In 12 bytes a node, since every machine gets a copy for each sweep."""
+    rooms = min(bound, np.iinfo(NODE).max) - np.bincount(labels, sizes, len(labels))
+    return Standing(labels, sizes.astype(NODE), rooms.astype(NODE))
 
 
 def propagate(graph: Graph, sizes: np.ndarray, bound: int, sweeps: int = SWEEPS) -> np.ndarray:
     """A label for each node, from 0 without gaps. A label weighs at most `bound`, unless it is a single node."""
-    labels = np.arange(len(sizes))
+    labels = np.arange(len(sizes), dtype=NODE)
     for sweep in range(sweeps):
-        moves = _concatenated(graph.propose(labels, sizes, bound))
+        standing = _standing(labels, sizes, bound)
+        moves = _concatenated(graph.propose(standing))
         if not len(moves.nodes):
             break
         moves = _without_swaps(moves, labels, sweep)
-        moves = _while_there_is_room(moves, labels, sizes, bound)
+        moves = _while_there_is_room(moves, standing)
         labels[moves.nodes] = moves.targets
     return without_gaps(labels)
 

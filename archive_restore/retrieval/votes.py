@@ -32,6 +32,9 @@ class ShardHits(NamedTuple):
     hits: Hits
 
 
+NO_VISITS = ShardHits(np.empty(0, int), Hits(np.empty((0, 0), np.float32), np.empty((0, 0), np.int32)))
+
+
 class _Tally(NamedTuple):
     """The distinct pairs among some ballots, in order of `a` and then of `b`."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any, Protocol, TypeAlias
 
 # An executor's handle on a value that exists or is being computed. The value is freed with its last handle.
@@ -34,11 +35,14 @@ class Executor(Protocol):
     def capacity(self) -> int:
         """How many tasks, or calls to a model, can be under way at once."""
 
-    def submit(self, function: Callable[..., Any], *args: Any, returns: int = 1, retries: int = RETRIES) -> Future:
+    def submit(
+        self, function: Callable[..., Any], *args: Any, returns: int = 1, retries: int = RETRIES, memory_bytes: int = 0
+    ) -> Future:
         """Starts `function(*args)` once the futures among `args` are done, with their values in their place.
 
         With `returns` above 1 the function gives that many values, and this gives a list with a future for each.
         A task whose worker dies is run again, up to `retries` times. One that raises is not.
+        Tasks run side by side only while their `memory_bytes` fit the machine. One that cannot fit runs alone.
         """
 
     def share(self, value: object) -> Future:
@@ -58,3 +62,17 @@ class Executor(Protocol):
 
     def close(self) -> None:
         """Gives up what the executor holds."""
+
+
+def scatter(
+    executor: Executor, count: int, function: Callable[..., Sequence[Any]], *args: Any, memory_bytes: int = 0
+) -> list[Future]:
+    """Starts a task that returns `count` values, be it only one, and gives a future for each."""
+    if count > 1:
+        return executor.submit(function, *args, returns=count, memory_bytes=memory_bytes)
+
+    @wraps(function)
+    def only_value(*values: Any) -> Any:
+        return function(*values)[0]
+
+    return [executor.submit(only_value, *args, memory_bytes=memory_bytes)]

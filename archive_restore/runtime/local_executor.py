@@ -21,6 +21,7 @@ from archive_restore.runtime.executor import RETRIES, Future, ModelBuilder, Mode
 from archive_restore.runtime.gpus import THREADS_ON_GPU, local_gpus, processes_per_gpu, report_unusable_gpu
 from archive_restore.runtime.kept_models import ModelPlan, call_on_a_core, call_on_a_gpu, gpu_fault
 from archive_restore.runtime.local_scheduler import FileFuture, Scheduler, Task
+from archive_restore.runtime.machine_memory import memory_for_tasks
 from archive_restore.runtime.spare_workers import SPARE_WORKERS
 from archive_restore.runtime.value_files import read_value, write_value
 from archive_restore.runtime.worker_process import WorkerProcess
@@ -47,7 +48,7 @@ class LocalExecutor:
             environment=dict(os.environ),
             import_path=list(sys.path),
         )
-        self.scheduler = Scheduler(self._surroundings)
+        self.scheduler = Scheduler(self._surroundings, memory_for_tasks())
         self._workers = [SPARE_WORKERS.take(os.environ) or WorkerProcess() for _ in range(self.cpus)]
         for worker in self._workers:
             self.scheduler.add_worker(worker)
@@ -62,6 +63,7 @@ class LocalExecutor:
         *args: Any,
         returns: int = 1,
         retries: int = RETRIES,
+        memory_bytes: int = 0,
         needs_gpu: bool = False,
     ) -> Future:
         outputs = [self._new_future() for _ in range(returns)]
@@ -73,6 +75,7 @@ class LocalExecutor:
             inputs=[given for given in args if isinstance(given, FileFuture)],
             outputs=outputs,
             retries_left=retries,
+            memory_bytes=min(memory_bytes, self.scheduler.memory_bytes),
             needs_gpu=needs_gpu,
         )
         self.scheduler.add_task(task)

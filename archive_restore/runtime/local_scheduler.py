@@ -1,4 +1,4 @@
-"""Gives each local task to a free worker once its inputs exist, and to another if that one dies."""
+"""Gives each local task to a free worker once its inputs and its memory are there, and again if the worker dies."""
 
 from __future__ import annotations
 
@@ -41,6 +41,7 @@ class Task:
     inputs: list[FileFuture]
     outputs: list[FileFuture]
     retries_left: int
+    memory_bytes: int  # no more than the scheduler has
     needs_gpu: bool
 
     @property
@@ -61,7 +62,9 @@ class Task:
 class Scheduler:
     """Tasks start in the order that they came. A thread attends each worker while it is busy."""
 
-    def __init__(self, surroundings: Surroundings) -> None:
+    def __init__(self, surroundings: Surroundings, memory_bytes: int) -> None:
+        self.memory_bytes = memory_bytes
+        self._bytes_in_use = 0
         self._surroundings = surroundings
         self._changed = threading.Condition()
         self._waiting: list[Task] = []
@@ -107,8 +110,10 @@ class Scheduler:
         for worker in self._idle[::-1]:
             ready = (task for task in self._waiting if _suits(worker, task) and task.is_ready)
             tasks = list(islice(ready, THREADS_ON_GPU if worker.gpu else 1))
-            if not tasks:
-                continue
+            needed_bytes = sum(task.memory_bytes for task in tasks)
+            if not tasks or self._bytes_in_use + needed_bytes > self.memory_bytes:
+                continue  # no smaller task goes first, or a large one might wait for ever
+            self._bytes_in_use += needed_bytes
             for task in tasks:
                 self._waiting.remove(task)
             self._idle.remove(worker)
@@ -119,6 +124,7 @@ class Scheduler:
         errors = self._run(worker, tasks)
         with self._changed:
             for task in tasks:
+                self._bytes_in_use -= task.memory_bytes
                 self._conclude(task, errors[task])
             if worker in self._busy:
                 self._busy.remove(worker)

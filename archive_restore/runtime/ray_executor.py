@@ -20,6 +20,9 @@ from archive_restore.runtime.process_settings import WORKER_ENVIRONMENT
 from archive_restore.runtime.ray_gpu_pool import RayModelPool, gpu_slots
 from archive_restore.runtime.ray_submission import RemoteSubmitter, Submitter, first_line, oom_retries_setting
 
+# Ray keeps a queue and leases workers for each distinct request. So requests are whole steps, and most tasks make none.
+MEMORY_STEP_BYTES = 2**28
+
 
 def _join(address: str) -> None:
     os.environ.update(oom_retries_setting())
@@ -48,8 +51,12 @@ class RayExecutor:
     def capacity(self) -> int:
         return max(self.cpus, THREADS_ON_GPU * gpu_slots())
 
-    def submit(self, function: Callable[..., Any], *args: Any, returns: int = 1, retries: int = RETRIES) -> Future:
+    def submit(
+        self, function: Callable[..., Any], *args: Any, returns: int = 1, retries: int = RETRIES, memory_bytes: int = 0
+    ) -> Future:
         options = {"name": function.__name__, "num_returns": returns, "max_retries": retries}
+        if request := _memory_request(memory_bytes):
+            options["memory"] = request
         return self._submitter.submit(options, function, args)
 
     def share(self, value: object) -> Future:
@@ -85,6 +92,16 @@ class RayExecutor:
         if self._owns_connection:
             ray_metrics.forget()
             ray.shutdown()
+
+
+def _memory_request(memory_bytes: int) -> int:
+    """Never more than the smallest node has: Ray waits for ever for a larger one, should that be lost."""
+    request = round(memory_bytes / MEMORY_STEP_BYTES) * MEMORY_STEP_BYTES
+    if not request:
+        return 0
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    smallest = min((node.get("memory", 0) for node in nodes if node.get("CPU")), default=0)
+    return int(min(request, smallest))
 
 
 def _other_working_nodes() -> list[dict[str, Any]]:

@@ -79,9 +79,9 @@ class Workers(ExitStack):
         self.on_start(executor)
         return executor
 
-    def call(self, function: Callable[..., Any], *args: Any) -> Any:
+    def call(self, function: Callable[..., Any], *args: Any, memory_bytes: int = 0) -> Any:
         """Runs one task and waits for its result."""
-        return self.executor.result(self.executor.submit(function, *args))
+        return self.executor.result(self.executor.submit(function, *args, memory_bytes=memory_bytes))
 
     def finished(
         self,

@@ -16,6 +16,8 @@ from archive_restore.runtime.workers import Workers
 from archive_restore.stages.loaded_partition import LoadedPartition, TaskContext
 from archive_restore.stages.partition import DealtCandidates, Partitioning
 
+MEMORY_PER_STORED_BYTE = 5  # descriptors are unpacked, and seams and their features come on top
+
 
 def _assemble_partition(context: TaskContext, number: int, members: np.ndarray, *dealt: DealtCandidates) -> Segment:
     """A task. The `context` is of its `members` alone, while the candidates have the whole archive's numbers."""
@@ -32,10 +34,13 @@ def assemble_partitions(
     """What each partition came to. `basis` is a digest of all that this depends on, besides its part of `context`."""
     keys = [f"work/{digest(basis, members, context.part(members).digest)}" for members in partitioning.members]
     missing = [number for number, key in enumerate(keys) if key not in archive.entries]
+    stored_bytes_each = sum(segment.size for segment in context.reader.segments) / context.scale.population
 
     def start(number: int) -> Future:
         members = partitioning.members[number]
-        return workers.executor.submit(_assemble_partition, context.part(members), number, members, *partitioning.dealt)
+        arguments = (context.part(members), number, members, *partitioning.pile_of(number))
+        memory_bytes = int(MEMORY_PER_STORED_BYTE * stored_bytes_each * len(members))
+        return workers.executor.submit(_assemble_partition, *arguments, memory_bytes=memory_bytes)
 
     for ready in workers.together(workers.results("assemble", missing, start, round_number)):
         archive.commit({keys[number]: Entry(segment) for number, segment in ready})

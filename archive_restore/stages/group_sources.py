@@ -6,27 +6,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from archive_restore.clustering.propagation import propagate
 from archive_restore.results.fragment_reader import FragmentReader
 from archive_restore.results.run_state import State
 from archive_restore.runtime.workers import Workers
 from archive_restore.stages.embed import EmbeddedLevel
-from archive_restore.stages.partitioned_graph import PartitionedGraph
+from archive_restore.stages.link_assemblies import link_assemblies
 
 SWEEPS = 24
 FRAMED_SHEETS_PER_SOURCE = 1  # assemblies that have all four sides
-
-
-def _links(
-    readers: list[FragmentReader], assembly_of: np.ndarray, areas_px: np.ndarray, rooms_px: np.ndarray
-) -> csr_array:
-    """A task. A fragment's style is summed over the pyramid levels, each of which has a reader."""
-    from archive_restore.clustering.source_links import source_links
-
-    styles = np.stack([reader.column("styles") for reader in readers]).sum(0)
-    return source_links(styles, assembly_of, areas_px, rooms_px)
 
 
 def _group_by_colour(
@@ -39,8 +28,7 @@ def _group_by_colour(
     rooms_px = state.placed["room_px"][firsts]
     assembly_areas_px = np.bincount(assembly_of, areas_px[own])
     own_readers = [reader.part(own) for reader in readers]
-    links = workers.executor.submit(_links, own_readers, assembly_of, assembly_areas_px, rooms_px)
-    graph = PartitionedGraph(workers.executor, [links], len(firsts))
+    graph = link_assemblies(workers.executor, own_readers, assembly_of, assembly_areas_px, rooms_px)
     framed_sheets = np.isfinite(rooms_px).astype(int)
     sources = propagate(graph, framed_sheets, FRAMED_SHEETS_PER_SOURCE, SWEEPS)
     return firsts[sources[assembly_of]]

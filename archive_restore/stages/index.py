@@ -28,9 +28,11 @@ if TYPE_CHECKING:
 
 QUANTIZERS = "router"  # the prefix of their keys
 HEADROOM = 2  # the index is retrained once the archive has grown by this factor; its shards leave room for that
+PARTS_PER_BUILD = 16  # few, since a shard is a row of every part; but within the next two bounds
 LEAST_BATCHES_PER_PART = 8
-PARTS_PER_BUILD = 16
-MAX_PARTS = 64  # a shard is a row of every part, so many small ingests call for a rebuild too
+MOST_BATCHES_PER_PART = 128  # some 30,000 fragments. This bounds a task's memory
+SCATTERING = 4  # the index is rebuilt once many small ingests have left so many times the parts of a fresh build
+BYTES_PER_STRETCH = 250  # of a task that builds a part, which holds three copies of each
 FRAGMENTS_PER_READ = 1024  # a task holds the nodes of about so many at once
 
 
@@ -60,11 +62,13 @@ def _train(
 ) -> tuple[Segment, int]:
     """A task. Returns the quantizer and its count of shards."""
     from archive_restore.retrieval.inverted_index import SAMPLES_PER_LIST, list_count, train_quantizer
-    from archive_restore.retrieval.stretches import pick_stretches
+    from archive_restore.retrieval.stretches import concatenated, pick_stretches
 
     sample_size = math.ceil(len(numbers) * SAMPLES_PER_LIST * list_count(stretches) / stretches)
     sampled = numbers[:sample_size]  # ids are hashes of content, so the first are a fair sample
-    sample = pick_stretches(reader.read("nodes", sampled), sampled, settings.index_every)
+    sample = concatenated(
+        [pick_stretches(reader.read("nodes", group), group, settings.index_every) for group in in_reads(sampled)]
+    )
     quantizer = train_quantizer(sample.codes, stretches, shard_bytes=settings.shard_megabytes * 2**20 / HEADROOM)
     return reader.store.write(quantizer._asdict()), int(quantizer.shards.max()) + 1
 
@@ -88,13 +92,25 @@ def _build_part(reader: FragmentReader, quantizer_segment: Segment, every: int) 
     return reader.store.write({"stretches": np.split(records, shard_starts)})
 
 
-def _saved_quantizer(archive: Archive, basis: str, stretches: int) -> str | None:
+def _batches_per_part(batch_count: int) -> int:
+    return min(max(math.ceil(batch_count / PARTS_PER_BUILD), LEAST_BATCHES_PER_PART), MOST_BATCHES_PER_PART)
+
+
+def _most_parts(batch_count: int) -> int:
+    return SCATTERING * max(PARTS_PER_BUILD, math.ceil(batch_count / MOST_BATCHES_PER_PART))
+
+
+def _stretch_count(embedded: EmbeddedLevel, settings: SearchSettings) -> int:
+    return int(np.ceil(embedded.node_counts / settings.index_every).sum())
+
+
+def _saved_quantizer(archive: Archive, basis: str, stretches: int, most_parts: int) -> str | None:
     """The key of the newest one that was trained on this `basis`, and that the archive has not outgrown."""
     last_run = archive.entries[LAYOUT].order if LAYOUT in archive.entries else 0
     for key, entry in reversed(archive.under(QUANTIZERS).items()):
         has_room = stretches <= HEADROOM * entry.metadata["stretches"]
         parts_of_earlier_runs = sum(part.order < last_run for part in archive.under(f"index/{key}").values())
-        if entry.metadata["basis"] == basis and has_room and parts_of_earlier_runs <= MAX_PARTS:
+        if entry.metadata["basis"] == basis and has_room and parts_of_earlier_runs <= most_parts:
             return key
     return None
 
@@ -102,8 +118,8 @@ def _saved_quantizer(archive: Archive, basis: str, stretches: int) -> str | None
 def _quantizer_key(archive: Archive, workers: Workers, embedded: EmbeddedLevel, settings: SearchSettings) -> str:
     """Trains one if none that is saved will do."""
     basis = digest(embedded.level.descriptor_digest, settings.index_every, settings.shard_megabytes)
-    stretches = int(np.ceil(embedded.node_counts / settings.index_every).sum())
-    if saved := _saved_quantizer(archive, basis, stretches):
+    stretches = _stretch_count(embedded, settings)
+    if saved := _saved_quantizer(archive, basis, stretches, _most_parts(len(embedded.level.keys))):
         return saved
     with workers.progress.bar("Training the index", 1):
         segment, shards = workers.call(_train, embedded.reader, np.flatnonzero(embedded.described), stretches, settings)
@@ -127,7 +143,7 @@ def _saved_parts(archive: Archive, quantizer_key: str, batch_keys: list[str]) ->
 
 def _missing_parts(batch_keys: list[str], covered: set[str]) -> list[list[int]]:
     """The batches of each part to build."""
-    batches_per_part = max(LEAST_BATCHES_PER_PART, math.ceil(len(batch_keys) / PARTS_PER_BUILD))
+    batches_per_part = _batches_per_part(len(batch_keys))
     parts: dict[int, list[int]] = {}
     for batch, key in enumerate(batch_keys):
         if key not in covered:
@@ -141,6 +157,7 @@ def update_index(inventory: Inventory, workers: Workers, embedded: EmbeddedLevel
     quantizer_key = _quantizer_key(archive, workers, embedded, settings)
     quantizer = archive.segment(quantizer_key)
     part_keys, covered = _saved_parts(archive, quantizer_key, batch_keys)
+    stretches = _stretch_count(embedded, settings)
     # A part holds each fragment first stored in its batches, live or not, so that it outlasts a withdrawal.
     first_stored = np.sort(np.unique(inventory.batches.fragments["id"], return_index=True)[1])
 
@@ -152,7 +169,8 @@ def update_index(inventory: Inventory, workers: Workers, embedded: EmbeddedLevel
             batches=inventory.batches.fragment_batches[chosen],
             rows=inventory.batches.fragment_rows[chosen],
         )
-        return workers.executor.submit(_build_part, reader, quantizer, settings.index_every)
+        memory_bytes = BYTES_PER_STRETCH * stretches * len(batches) // len(batch_keys)
+        return workers.executor.submit(_build_part, reader, quantizer, settings.index_every, memory_bytes=memory_bytes)
 
     for batches, segment in workers.results("index", _missing_parts(batch_keys, covered), start):
         covers = [batch_keys[batch] for batch in batches]

@@ -1,9 +1,14 @@
-"""Retrieve: route each query to the shards that it probes, scan those, and let the hits vote for the Top-K."""
+"""Retrieve: route each query to the shards that it probes, scan those, and let the hits vote for the Top-K.
+
+Queries are routed and vote in batches. The batches of a pass share one reading of each shard.
+"""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,44 +19,34 @@ from archive_restore.geometry.sectors import SECTORS, is_free
 from archive_restore.meters import observe
 from archive_restore.results.fragment_reader import FragmentReader, find_ids
 from archive_restore.results.run_state import ActiveSet
-from archive_restore.retrieval.votes import ShardHits, limit_inactive_partners, merge_hits, top_candidates
-from archive_restore.runtime.executor import Future
+from archive_restore.retrieval.votes import NO_VISITS, ShardHits, limit_inactive_partners, merge_hits, top_candidates
+from archive_restore.runtime.executor import Executor, Future, scatter
 from archive_restore.runtime.workers import Workers
 from archive_restore.settings import SearchSettings
 from archive_restore.stages.index import Index, in_reads, read_quantizer
 
+if TYPE_CHECKING:
+    from archive_restore.retrieval.routing import ShardQueries
+
 OUTLINES_PER_SHARD = 1200  # a batch grows with the shards, so that loading one stays a small part of searching it
-MAX_OUTLINES_PER_BATCH = 25_000  # or the queries and hits under way outgrow the object store
-
-
-class _ShardQueries(NamedTuple):
-    """The queries of a batch that probe one shard."""
-
-    numbers: np.ndarray  # within the batch
-    codes: np.ndarray
-    probes: np.ndarray  # the lists of each that lie in this shard
+MAX_OUTLINES_PER_BATCH = 25_000  # this bounds the memory of routing and of voting
+MAX_PASSES = 12  # over the index, if every outline searches. With fewer, more queries and hits are under way at once
+BYTES_PER_ACTIVE_FRAGMENT = 30_000  # of a task that routes or votes: queries, probes, hits and their sorting
+MEMORY_PER_SHARD_BYTE = 6  # of a task that scans: two copies of the stored shard, and a pass's queries and hits
 
 
 def _route(
     reader: FragmentReader, active_set: ActiveSet, index: Index, fragments: np.ndarray, settings: SearchSettings
 ) -> list[Any]:
-    """A task with a result for each shard, its `_ShardQueries`. Before those comes the fragment of each query."""
-    from archive_restore.retrieval.inverted_index import NO_PROBE, nearest_lists
+    """A task with a result for each shard, its `ShardQueries`. Before those comes the fragment of each query."""
+    from archive_restore.retrieval.routing import route
     from archive_restore.retrieval.stretches import concatenated, pick_queries
 
     quantizer = read_quantizer(reader.store, index.quantizer)
     queries = concatenated(
         [pick_queries(reader.read("nodes", group), group, active_set.free, settings) for group in in_reads(fragments)]
     )
-    probes = nearest_lists(quantizer.centroids, queries.codes, settings.probes)
-    probed_shards = quantizer.shards[probes]
-    routed = []
-    for shard in range(index.shards):
-        inside = probed_shards == shard
-        numbers = np.flatnonzero(inside.any(1))
-        own_probes = np.where(inside[numbers], probes[numbers], NO_PROBE)
-        routed.append(_ShardQueries(numbers, queries.codes[numbers], own_probes))
-    return [queries.fragments, *routed]
+    return [queries.fragments, *route(quantizer, queries.codes, settings.probes)]
 
 
 def _load_shard(
@@ -70,24 +65,23 @@ def _load_shard(
 
 
 def _scan(
-    reader: FragmentReader, active_set: ActiveSet, index: Index, shard: int, queries: _ShardQueries, hit_count: int
-) -> ShardHits | None:
-    """A task. None if no query probes this shard."""
-    from archive_restore.retrieval.inverted_index import NO_PROBE, search_shard
+    reader: FragmentReader, active_set: ActiveSet, index: Index, shard: int, hit_count: int, *batches: ShardQueries
+) -> list[ShardHits]:
+    """A task with a result for each batch."""
+    from archive_restore.retrieval.routing import probed_lists, search_batches
 
-    if not len(queries.numbers):
-        return None
-    probed_lists = np.flatnonzero(np.bincount(queries.probes[queries.probes != NO_PROBE]))
-    stretches, fragments = _load_shard(reader, active_set, index, shard, probed_lists)
+    lists = probed_lists(batches)
+    if not len(lists):
+        return [NO_VISITS] * len(batches)
+    stretches, fragments = _load_shard(reader, active_set, index, shard, lists)
     observe("shard_stretches", len(stretches))
-    hits = search_shard(stretches["code"], stretches["list"], fragments, queries.codes, queries.probes, hit_count)
-    return ShardHits(queries.numbers, hits)
+    return search_batches(stretches["code"], stretches["list"], fragments, batches, hit_count)
 
 
 def _candidates(
-    active_set: ActiveSet, settings: SearchSettings, query_fragments: np.ndarray, *found: ShardHits | None
+    active_set: ActiveSet, settings: SearchSettings, query_fragments: np.ndarray, *found: ShardHits
 ) -> np.ndarray:
-    hits = merge_hits(len(query_fragments), settings.hits, [shard_hits for shard_hits in found if shard_hits])
+    hits = merge_hits(len(query_fragments), settings.hits, found)
     candidates = top_candidates(query_fragments, hits, active_set.assembly_of, settings)
     has_a_lead = active_set.leads[candidates["a"]] | active_set.leads[candidates["b"]]
     return limit_inactive_partners(candidates[has_a_lead], active_set.assembly_of, active_set.active)
@@ -98,7 +92,7 @@ def _vote(
     active_set: ActiveSet,
     settings: SearchSettings,
     query_fragments: np.ndarray,
-    *found: ShardHits | None,
+    *found: ShardHits,
 ) -> Segment:
     """A task."""
     return reader.store.write({"candidates": _candidates(active_set, settings, query_fragments, *found)})
@@ -109,17 +103,63 @@ def retrieve_here(
 ) -> np.ndarray:
     """The candidates of a few fragments, by the same three steps in this process."""
     query_fragments, *routed = _route(reader, active_set, index, fragments, settings)
-    found = [_scan(reader, active_set, index, shard, queries, settings.hits) for shard, queries in enumerate(routed)]
+    found = [_scan(reader, active_set, index, shard, settings.hits, queries)[0] for shard, queries in enumerate(routed)]
     return _candidates(active_set, settings, query_fragments, *found)
+
+
+def _free_outlines(active_set: ActiveSet) -> int:
+    """How many whole outlines the active fragments' free sectors come to."""
+    return int(np.bitwise_count(active_set.free[active_set.active]).sum()) // SECTORS
 
 
 def _query_batches(reader: FragmentReader, active_set: ActiveSet, shards: int) -> list[np.ndarray]:
     """The active fragments that have any free outline, in the order in which they are stored."""
     fragments = np.flatnonzero(active_set.active & (active_set.free > 0))
     fragments = fragments[np.lexsort((reader.rows[fragments], reader.batches[fragments]))]
-    free_outlines = int(np.bitwise_count(active_set.free[fragments]).sum()) // SECTORS
     outlines_per_batch = min(OUTLINES_PER_SHARD * shards, MAX_OUTLINES_PER_BATCH)
-    return [batch for batch in np.array_split(fragments, free_outlines // outlines_per_batch + 1) if len(batch)]
+    batch_count = _free_outlines(active_set) // outlines_per_batch + 1
+    return [batch for batch in np.array_split(fragments, batch_count) if len(batch)]
+
+
+def _passes(keys: list[str], active_set: ActiveSet) -> list[list[str]]:
+    """Runs of these batches. A pass grows with the archive, so the bytes read for each query do not."""
+    searching_share = _free_outlines(active_set) / len(active_set.free)
+    count = min(max(math.ceil(MAX_PASSES * searching_share), 1), len(keys))
+    return [[keys[number] for number in numbers] for numbers in np.array_split(np.arange(len(keys)), count)]
+
+
+class _Search:
+    """Starts the tasks of a round's search. What all of them need is stored once."""
+
+    def __init__(
+        self, executor: Executor, reader: FragmentReader, active_set: ActiveSet, index: Index, settings: SearchSettings
+    ) -> None:
+        self._executor = executor
+        self._reader = executor.share(reader)
+        self._active_set = executor.share(active_set)
+        self._index = executor.share(index)
+        self._shards = index.shards
+        self._scan_bytes = MEMORY_PER_SHARD_BYTE * sum(part.size for part in index.parts) // index.shards
+        self._settings = settings
+
+    def start_pass(self, batches: Sequence[np.ndarray]) -> list[Future]:
+        """The future of each batch's stored candidates."""
+        memory_bytes = BYTES_PER_ACTIVE_FRAGMENT * min(len(batches[0]), MAX_OUTLINES_PER_BATCH)
+        query_fragments, *by_shard = zip(*(self._route(batch, memory_bytes) for batch in batches), strict=True)
+        found = [self._scan(shard, queries) for shard, queries in enumerate(by_shard)]
+        return [self._vote(ballots, memory_bytes) for ballots in zip(query_fragments, *found, strict=True)]
+
+    def _route(self, batch: np.ndarray, memory_bytes: int) -> list[Future]:
+        arguments = (self._reader, self._active_set, self._index, batch, self._settings)
+        return scatter(self._executor, 1 + self._shards, _route, *arguments, memory_bytes=memory_bytes)
+
+    def _scan(self, shard: int, batches: Sequence[Future]) -> list[Future]:
+        arguments = (self._reader, self._active_set, self._index, shard, self._settings.hits, *batches)
+        return scatter(self._executor, len(batches), _scan, *arguments, memory_bytes=self._scan_bytes)
+
+    def _vote(self, ballots: Sequence[Future], memory_bytes: int) -> Future:
+        arguments = (self._reader, self._active_set, self._settings, *ballots)
+        return self._executor.submit(_vote, *arguments, memory_bytes=memory_bytes)
 
 
 def retrieve(
@@ -148,19 +188,16 @@ def retrieve(
     if not missing:
         return list(batches)
 
-    executor = workers.executor
-    shared_reader = executor.share(reader)
-    shared_set = executor.share(active_set)
+    search = _Search(workers.executor, reader, active_set, index, settings)
+    passes = iter(_passes(missing, active_set))
+    started: dict[str, Future] = {}
 
     def start(key: str) -> Future:
-        query_fragments, *routed = executor.submit(
-            _route, shared_reader, shared_set, index, batches[key], settings, returns=1 + index.shards
-        )
-        found = [
-            executor.submit(_scan, shared_reader, shared_set, index, shard, queries, settings.hits)
-            for shard, queries in enumerate(routed)
-        ]
-        return executor.submit(_vote, shared_reader, shared_set, settings, query_fragments, *found)
+        """A pass starts when the turn of its first batch comes, so that few are under way."""
+        if key not in started:
+            keys = next(passes)
+            started.update(zip(keys, search.start_pass([batches[own] for own in keys]), strict=True))
+        return started.pop(key)
 
     for ready in workers.together(workers.results("search", missing, start, round_number)):
         archive.commit({key: Entry(segment) for key, segment in ready})
