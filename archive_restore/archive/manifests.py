@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from archive_restore.archive.folders import Folder, read_files
+from archive_restore.archive.migrations import entry_metadata
 from archive_restore.archive.sealed_json import fault_of, highest_number, numbered_name, seal, unseal
 from archive_restore.archive.segment_files import Label
 from archive_restore.archive.segments import Segment
+from archive_restore.archive.tables import FORMAT
 from archive_restore.errors import ArchiveError
 
-FORMAT = 3
 WHOLE_EVERY = 64  # so often a manifest holds the whole table, so that opening reads only a few
 
 
@@ -101,7 +102,7 @@ def _parse(url: str, number: int, data: bytes | None) -> Manifest | DamagedManif
     if not body:
         return DamagedManifest(number, f"{url} {fault_of(data)}")
     added = {
-        key: Entry(entry["segment"] and Segment(*entry["segment"]), entry["facts"], entry["order"])
+        key: Entry(entry["segment"] and Segment(*entry["segment"]), entry_metadata(key, entry["facts"]), entry["order"])
         for key, entry in body["add"].items()
     }
     return Manifest(body["number"], body["whole"], added, body["drop"], body.get("time", 0))

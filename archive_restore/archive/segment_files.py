@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from archive_restore.archive.migrations import field_name
+from archive_restore.archive.migrations import field_name, present_type, widened
+from archive_restore.archive.tables import FORMAT
+from archive_restore.archive.zarr_arrays import EMPTY_GROUP, METADATA, array_files, raw_bytes
 
 Column = np.ndarray | Sequence[np.ndarray]  # a sequence is a ragged column
 
-HEADER = "zarr.json"
+HEADER = METADATA  # the group's own
 _NAME = r"[0-9a-f]{12}-[0-9a-f]{16}"  # its job's, then its own
 
 
@@ -32,18 +34,20 @@ class Label(NamedTuple):
 
 
 class ColumnLayout(NamedTuple):
-    chunk: str  # its file's path in the segment
-    empty: np.ndarray  # of its type and width
+    chunk: str  # its file's path in the segment; empty if it has no values
+    stored_type: np.dtype
+    empty: np.ndarray  # of the type and width that it is read as
     length: int
     offsets: Sequence[int]  # of a ragged column's rows, with its end
     crc32: Sequence[int]
 
     def array(self, data: bytes) -> np.ndarray:
-        return np.frombuffer(data, self.empty.dtype).reshape(-1, *self.empty.shape[1:])
+        stored = np.frombuffer(data, self.stored_type).reshape(-1, *self.empty.shape[1:])
+        return widened(stored, self.empty.dtype)
 
     @property
     def item_bytes(self) -> int:
-        return self.empty.itemsize * int(np.prod(self.empty.shape[1:], dtype=int))
+        return self.stored_type.itemsize * int(np.prod(self.empty.shape[1:], dtype=int))
 
 
 class Header(NamedTuple):
@@ -70,52 +74,45 @@ def segment_of_file(name: str) -> str | None:
     return found[1] if found else None
 
 
-def _plain(values: np.ndarray) -> np.ndarray:
-    """Zarr 3 has no stable type for records, so they are stored as rows of bytes."""
-    values = np.ascontiguousarray(values)
-    return values.view(np.uint8).reshape(len(values), values.itemsize) if values.dtype.names else values
-
-
 def encode(columns: Mapping[str, Column], label: Label | None) -> dict[str, bytes]:
     """Every file, by its path in the segment, with the header last."""
-    import zarr  # only writers pay for the import
-
-    buffers: dict[str, Any] = {}
-    store = zarr.storage.MemoryStore(buffers)
+    files: dict[str, bytes] = {}
     described: dict[str, dict[str, Any]] = {}
     for name, column in columns.items():
         values = column if isinstance(column, np.ndarray) else np.concatenate(column, dtype=column[0].dtype)
         described[name] = {"dtype": np.lib.format.dtype_to_descr(values.dtype), "shape": values.shape}
         if not isinstance(column, np.ndarray):
             described[name]["offsets"] = np.cumsum([0, *map(len, column)]).tolist()
-            described[name]["crc32"] = [zlib.crc32(_plain(row).data) for row in column]
-        plain = _plain(values)
-        one_chunk = tuple(max(side, 1) for side in plain.shape)
-        options: Any = {"write_empty_chunks": True}
-        zarr.create_array(store, name=name, data=plain, chunks=one_chunk, compressors=None, config=options)
-    group = json.loads(buffers.pop(HEADER).to_bytes())
-    files = {path: buffer.to_bytes() for path, buffer in buffers.items()}
-    group["attributes"] = {"columns": described, "checksums": {path: checksum(data) for path, data in files.items()}}
+            described[name]["crc32"] = [zlib.crc32(raw_bytes(row).data) for row in column]
+        files |= array_files(name, values)
+    attributes: dict[str, Any] = {
+        "format": FORMAT,
+        "columns": described,
+        "checksums": {path: checksum(data) for path, data in files.items()},
+    }
     if label:
-        group["attributes"]["label"] = label._asdict()
-    return files | {HEADER: json.dumps(group).encode()}
+        attributes["label"] = label._asdict()
+    return files | {HEADER: json.dumps(EMPTY_GROUP | {"attributes": attributes}).encode()}
 
 
-def _layout(name: str, column: dict[str, Any]) -> ColumnLayout:
-    dimensions = len(column["shape"])
-    if isinstance(column["dtype"], str):
-        dtype = np.dtype(column["dtype"])
-    else:
-        dtype = np.dtype([(field_name(field), kind, *map(tuple, shape)) for field, kind, *shape in column["dtype"]])
-        dimensions += 1
+def _stored_type(described: str | list[list[Any]]) -> np.dtype:
+    if isinstance(described, str):
+        return np.dtype(described)
+    return np.dtype([(field_name(field), kind, *map(tuple, shape)) for field, kind, *shape in described])
+
+
+def _layout(name: str, attributes: dict[str, Any]) -> ColumnLayout:
+    column = attributes["columns"][name]
     length, *width = column["shape"]
-    chunk = f"{name}/c" + "/0" * dimensions
-    return ColumnLayout(chunk, np.empty((0, *width), dtype), length, column.get("offsets", ()), column.get("crc32", ()))
+    chunk = next((path for path in attributes["checksums"] if path.startswith(f"{name}/c/")), "")
+    stored = _stored_type(column["dtype"])
+    empty = np.empty((0, *width), stored if "format" in attributes else present_type(name, stored))
+    return ColumnLayout(chunk, stored, empty, length, column.get("offsets", ()), column.get("crc32", ()))
 
 
 def parse_header(data: bytes) -> Header:
     attributes = json.loads(data)["attributes"]
-    columns = {name: _layout(name, column) for name, column in attributes["columns"].items()}
+    columns = {name: _layout(name, attributes) for name in attributes["columns"]}
     label = Label(**attributes["label"]) if "label" in attributes else None
     return Header(columns, attributes["checksums"], label)
 

@@ -11,6 +11,8 @@ import numpy as np
 if TYPE_CHECKING:
     from archive_restore.geometry.relief import Slab
 
+FORMAT = 3
+
 CONTENT = np.dtype([("content", "<u8"), ("dpi", "<f8"), ("has_preview", "?")])
 FRAGMENT = np.dtype(
     [

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from archive_restore.archive.archive import Archive, digest
-from archive_restore.archive.manifests import FORMAT, Entry
+from archive_restore.archive.manifests import Entry
+from archive_restore.archive.tables import FORMAT
 from archive_restore.archive.verdict_log import VerdictLog
 from archive_restore.errors import rejection_cause
 from archive_restore.materials.registry import ALL_MATERIALS

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from archive_restore.archive.archive import Archive
+from archive_restore.archive.migrations import weights_folders
 from archive_restore.archive.segment_files import Column
 from archive_restore.archive.tables import pack_json, unpack_json
 from archive_restore.errors import WeightsError
@@ -31,17 +32,15 @@ class Choices(NamedTuple):
         return own
 
 
-def _folders_before_format_3(archive: Archive) -> list[Path]:
-    """Then, only a finished run recorded its choices, and of its weights only where they lay."""
-    if CHOICES in archive.entries:
-        return []
-    return [Path(part["weights"]) for part in last_metadata(archive).get("materials", {}).values() if part["weights"]]
+def _folders_not_kept(archive: Archive) -> list[Path]:
+    """Of the weights that the last run used, where the archive has no copy of them."""
+    return [] if CHOICES in archive.entries else weights_folders(last_metadata(archive))
 
 
 def last_choices(archive: Archive) -> Choices:
     if CHOICES not in archive.entries:
         settings = overridden(Settings(), last_metadata(archive).get("settings", {}))
-        return Choices(settings, Models(folder for folder in _folders_before_format_3(archive) if folder.is_dir()))
+        return Choices(settings, Models(folder for folder in _folders_not_kept(archive) if folder.is_dir()))
     segment = archive.segment(CHOICES)
     stored = unpack_json(archive.segments.read([segment], "choices")[0])
     models = Models()
@@ -56,7 +55,7 @@ def choose(archive: Archive, settings: Settings | None, given: Models, defaults:
     """What is given, and for the rest the last choices; or the defaults, if they are asked for."""
     if defaults:
         return Choices(settings or Settings(), given)
-    gone = [folder for folder in _folders_before_format_3(archive) if not folder.is_dir()]
+    gone = [folder for folder in _folders_not_kept(archive) if not folder.is_dir()]
     if gone and not given:
         raise WeightsError(f"the last run used the weights in {gone[0]}, which is gone: give --weights, or --defaults")
     last = last_choices(archive)
@@ -69,7 +68,7 @@ def remember(archive: Archive, choices: Choices) -> None:
     own = choices.own_weights
     unchanged = choices.settings == last.settings and own == last.own_weights
     all_defaults = choices.settings == Settings() and not own
-    if unchanged and (CHOICES in archive.entries or all_defaults) and not _folders_before_format_3(archive):
+    if unchanged and (CHOICES in archive.entries or all_defaults) and not _folders_not_kept(archive):
         return
     stored = {
         "settings": {} if choices.settings == Settings() else asdict(choices.settings),

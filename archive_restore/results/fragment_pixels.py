@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from archive_restore.archive.migrations import widened
 from archive_restore.archive.segments import Segment, Segments
-from archive_restore.archive.tables import FRAGMENT, unpack_mask, unpack_slab
+from archive_restore.archive.tables import unpack_mask, unpack_slab
 
 if TYPE_CHECKING:
     from archive_restore.geometry.relief import Slab
@@ -28,7 +27,7 @@ def _tables(store: Segments, rows: Sequence[Row], column: str) -> dict[Segment, 
 
 def read_slabs(store: Segments, rows: Sequence[Row]) -> dict[int, Slab]:
     """Those of `rows` that come from 3D scans, by their place."""
-    tables = {segment: widened(table, FRAGMENT) for segment, table in _tables(store, rows, "fragments").items()}
+    tables = _tables(store, rows, "fragments")
     places = [place for place, (segment, row) in enumerate(rows) if tables[segment]["slab"][row]]
     packed = store.read_rows([rows[place] for place in places], "slabs")
     return dict(zip(places, map(unpack_slab, packed), strict=True))

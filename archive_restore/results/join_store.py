@@ -13,9 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from archive_restore.archive.manifests import Entry
-from archive_restore.archive.migrations import widened
 from archive_restore.archive.segments import Segment, Segments
-from archive_restore.archive.tables import JOIN
 from archive_restore.results.joins import carried_joins, count_used, current_joins, sort_keys, surest_first, touching
 
 JOINS_PER_CHUNK = 100_000
@@ -53,7 +51,7 @@ class StoredJoins:
         assert self.entry.segment is not None
         for number in range(self._chunk_count):
             (chunk,) = self.store.read_rows([(self.entry.segment, number)], "joins")
-            yield widened(chunk, JOIN)
+            yield chunk
 
 
 class CarriedJoins(NamedTuple):

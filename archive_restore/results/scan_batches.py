@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from archive_restore.archive.archive import Archive
-from archive_restore.archive.migrations import widened
+from archive_restore.archive.migrations import with_lengths
 from archive_restore.archive.scan_records import unpack_scans
 from archive_restore.archive.segments import Segment, Segments
 from archive_restore.archive.tables import CONTENT, FRAGMENT
@@ -29,17 +29,12 @@ def _stacked(tables: list[np.ndarray], dtype: np.dtype) -> _Stacked:
     return _Stacked(np.concatenate([np.empty(0, dtype), *tables]), batches, np.arange(len(batches)) - firsts[batches])
 
 
-def fragment_tables(store: Segments, segments: Sequence[Segment]) -> list[np.ndarray]:
-    """Format 1 stored no lengths, so they are measured from its hulls."""
-    tables = store.read(segments, "fragments")
-    for batch, segment in enumerate(segments):
-        if tables[batch].dtype != FRAGMENT:
-            from archive_restore.geometry.curves import diameter
+def _fragment_tables(store: Segments, segments: Sequence[Segment]) -> list[np.ndarray]:
+    def hulls(segment: Segment, count: int) -> list[np.ndarray]:
+        return store.read_rows([(segment, row) for row in range(count)], "hulls")
 
-            tables[batch] = widened(tables[batch], FRAGMENT)
-            hulls = store.read_rows([(segment, row) for row in range(len(tables[batch]))], "hulls")
-            tables[batch]["length_px"] = [diameter(hull) for hull in hulls]
-    return tables
+    tables = zip(segments, store.read(segments, "fragments"), strict=True)
+    return [with_lengths(table, partial(hulls, segment, len(table))) for segment, table in tables]
 
 
 def read_register(archive: Archive) -> ScanRegister:
@@ -56,7 +51,7 @@ class ScanBatches:
         self.segments = [archive.segment(key) for key in self.keys]
         self.revisions = np.array([archive.entries[key].revision for key in self.keys], int)
         contents = archive.segments.read(self.segments, "contents")
-        fragments = fragment_tables(archive.segments, self.segments)
+        fragments = _fragment_tables(archive.segments, self.segments)
         self.contents, self.content_batches, self.content_rows = _stacked(contents, CONTENT)
         self.fragments, self.fragment_batches, self.fragment_rows = _stacked(fragments, FRAGMENT)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
+from archive_restore.archive.migrations import displaced_record
 from archive_restore.archive.scan_records import Scan
 from archive_restore.readers.file_names import side_of
 from archive_restore.results.scan_sides import stated_side
@@ -48,8 +49,8 @@ class ScanRegister:
                 self.last_key[scan.url] = key
 
     def _take(self, scan: Scan) -> None:
-        if not scan.change:
-            self._supersede_as_before_format_3(scan)
+        if not scan.change and (displaced := displaced_record(self.scan_at(scan.url), scan)):
+            self.records[displaced.url, displaced.content] = displaced
         if scan.reason and not scan.moved:
             self.rejected[scan.url] = scan
         elif scan.reason:
@@ -68,12 +69,6 @@ class ScanRegister:
         self.records[scan.url, scan.content] = scan
         if not scan.moved:
             self._latest[scan.content] = scan
-
-    def _supersede_as_before_format_3(self, scan: Scan) -> None:
-        """Then, whatever came to lie at a path took the place of the scan that had been there."""
-        earlier = self.scan_at(scan.url)
-        if earlier and (scan.reason or scan.content != earlier.content):
-            self.records[earlier.url, earlier.content] = replace(earlier, superseded=True, stamp="")
 
     def scan_at(self, url: str) -> Scan | None:
         """The scan that was last found there."""

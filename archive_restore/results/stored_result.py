@@ -8,10 +8,8 @@ import numpy as np
 
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.manifests import Entry
-from archive_restore.archive.migrations import widened
 from archive_restore.archive.segments import Segment
 from archive_restore.archive.tables import PLACEMENT
-from archive_restore.materials.registry import DEFAULT_MATERIAL
 from archive_restore.results.join_store import StoredJoins, write_solved
 from archive_restore.results.joins import count_used, touching
 
@@ -20,19 +18,11 @@ JOINS = "result/joins"
 AMENDMENT = "result/amendment"
 
 
-def _from_format_1(metadata: dict[str, Any]) -> dict[str, Any]:
-    """It knew one material, and no verdicts."""
-    only_material = {name: metadata[name] for name in ("recipe", "dpi", "zoom", "weights")}
-    return metadata | {"materials": {DEFAULT_MATERIAL.name: only_material}, "verdicts": 0, "blank": 0}
-
-
 def last_metadata(archive: Archive) -> dict[str, Any]:
     """What the last finished run recorded, if there was one. `verdicts` counts the batches that it reflects."""
     if LAYOUT not in archive.entries:
         return {}
     metadata = archive.entries[LAYOUT].metadata | {"used": archive.entries[JOINS].metadata["used"]}
-    if "materials" not in metadata:
-        metadata = _from_format_1(metadata)
     if AMENDMENT in archive.entries:
         metadata |= archive.entries[AMENDMENT].metadata
     return metadata
@@ -53,7 +43,7 @@ def last_placements(archive: Archive) -> np.ndarray:
     if LAYOUT not in archive.entries:
         return np.empty(0, PLACEMENT)
     (stored,) = archive.segments.read([archive.segment(LAYOUT)], "placements")
-    placed = widened(stored, PLACEMENT)
+    placed = stored.view(np.uint8).copy().view(PLACEMENT)  # far quicker than a copy field by field
     amended = amended_placements(archive)
     placed[np.searchsorted(placed["id"], amended["id"])] = amended
     return placed

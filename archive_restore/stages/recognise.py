@@ -10,6 +10,7 @@ import numpy as np
 
 from archive_restore.archive.archive import digest
 from archive_restore.archive.manifests import Entry
+from archive_restore.archive.migrations import is_same_file
 from archive_restore.archive.scan_records import Scan
 from archive_restore.archive.segments import Segment, Segments
 from archive_restore.archive.tables import SAME_PIECE, SIGNATURE_WIDTH, unpack_mask
@@ -41,7 +42,7 @@ class _Trial(NamedTuple):
 
 
 def _sign(store: Segments, segment: Segment, count: int) -> Segment:
-    """The signatures of a batch from before format 3."""
+    """The signatures of a batch that was stored without them."""
     from archive_restore.matching.same_piece import signature
 
     signatures = np.empty((count, SIGNATURE_WIDTH), np.float16)
@@ -89,13 +90,6 @@ def _scanned_over(register: ScanRegister) -> Iterator[tuple[Scan, Scan]]:
             later = register.scan_at(earlier.url)
             if later and later.in_use:
                 yield earlier, later
-
-
-def _is_same_file(earlier: Scan, later: Scan) -> bool:
-    """Then only its mask, its texture or its units have changed. Before format 3, no checksum was recorded."""
-    if earlier.sha256:
-        return earlier.sha256 == later.sha256
-    return earlier.own_stamp == later.own_stamp
 
 
 def _shared_share(one: np.ndarray, other: np.ndarray, offset: complex) -> float:
@@ -151,7 +145,7 @@ def _find_links(inventory: Inventory, workers: Workers, is_new: np.ndarray) -> l
         before, after = batches.fragments_of(earlier.content), batches.fragments_of(later.content)
         if not is_new[after].any():
             continue
-        if _is_same_file(earlier, later) and not batches.fragments["slab"][after].any():
+        if is_same_file(earlier, later) and not batches.fragments["slab"][after].any():
             links += _links_between_cuts(inventory, before, after)
         else:
             candidates |= {(min(pair), max(pair)): True for pair in _pairs_at_one_path(signatures, before, after)}
@@ -198,7 +192,7 @@ def _supersessions(inventory: Inventory) -> Iterator[Scan]:
     """The amended records of each scan that has been rescanned, and of its rescan, which takes over its catalogue."""
     rescans: dict[str, Scan] = {}  # by URL. One may supersede several
     for earlier, later in _scanned_over(inventory.register):
-        scale = 1 if _is_same_file(earlier, later) else _scale_of_rescan(inventory, earlier, later)
+        scale = 1 if is_same_file(earlier, later) else _scale_of_rescan(inventory, earlier, later)
         if scale is None:
             continue
         for record in inventory.register.by_content[earlier.content]:
