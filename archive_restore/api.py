@@ -12,8 +12,8 @@ from threading import Event
 from typing import TYPE_CHECKING
 
 from archive_restore.archive.archive import Archive
+from archive_restore.archive.history import manifest_name
 from archive_restore.archive.locations import Location, open_folder
-from archive_restore.archive.manifests import manifest_name
 from archive_restore.errors import RestoreError, SettingsError, StorageError
 from archive_restore.export.outputs import Exported, Wanted, claim, write_outputs
 from archive_restore.export.scan_list import HeldScan, list_held_scans, save_held_scans

@@ -14,9 +14,10 @@ from archive_restore.archive import manifests
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.folders import Span
 from archive_restore.archive.garbage import strike_off_idle_jobs, sweep
+from archive_restore.archive.history import manifest_name
 from archive_restore.archive.inspection import Inspection
 from archive_restore.archive.locations import open_folder
-from archive_restore.archive.manifests import Entry, manifest_name
+from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segments
 from archive_restore.archive.strays import list_segments
 from archive_restore.archive.tables import PLACEMENT
@@ -108,8 +109,7 @@ def test_a_flipped_byte_is_never_handed_on(folder):
 
 
 def test_writers_at_once_all_land_and_the_first_value_of_a_key_stands(url, monkeypatch):
-    monkeypatch.setattr(manifests, "WHOLE_EVERY", 8)
-    monkeypatch.setattr("archive_restore.archive.archive.WHOLE_EVERY", 8)
+    monkeypatch.setattr(manifests, "LEAST_WHOLE_EVERY", 8)
 
     def write(writer):
         with Archive(url, create=True).job() as archive:

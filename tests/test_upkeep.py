@@ -12,8 +12,8 @@ from support import command, pixels, restore, table
 from archive_restore import api
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.disk import DiskFolder
+from archive_restore.archive.history import manifest_name
 from archive_restore.archive.locations import open_folder
-from archive_restore.archive.manifests import manifest_name
 from archive_restore.archive.verdict_log import Verdict, VerdictLog
 from archive_restore.errors import ArchiveError, DamageError, StorageError
 

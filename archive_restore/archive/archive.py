@@ -13,16 +13,16 @@ from dataclasses import replace
 import numpy as np
 
 from archive_restore.archive.folders import Folder, Span
+from archive_restore.archive.history import History, is_pruned, list_history, manifest_name
 from archive_restore.archive.locations import Location, open_folder
 from archive_restore.archive.manifests import (
-    WHOLE_EVERY,
     DamagedManifest,
     Entry,
     Manifest,
-    latest_number,
-    manifest_name,
+    read_chain,
     read_manifests,
-    read_table,
+    table_after,
+    whole_every,
     write_manifest,
 )
 from archive_restore.archive.segment_files import Column, Label, segment_of_file
@@ -46,38 +46,68 @@ class Archive:
         self.folder: Folder = open_folder(location)
         self.segments = Segments(self.folder)
         self._salvage = salvage
+        self.entries: dict[str, Entry] = {}  # commits change it in place
+        self.number = -1  # of the last manifest that it reflects
+        self.committed = 0.0  # when that was written; 0 if it does not say
+        self.damage: list[DamagedManifest] = []
         if create and not self._holds_segments_or_manifests():
             write_manifest(self.folder, Manifest(0, True, {}))
         self.refresh()
 
     def _holds_segments_or_manifests(self) -> bool:
-        if latest_number(self.folder) >= 0:
+        if list_history(self.folder).latest >= 0:
             return True
         return any(segment_of_file(file.name) for file in self.folder.list("segments"))
 
     def refresh(self) -> None:
-        self.number = latest_number(self.folder)
-        self.entries, self.damage = read_table(self.folder, self.number)
-        if self.number < 0:
-            if not self._holds_segments_or_manifests():
-                raise ArchiveError(f"{self.folder.url}: there is no archive here; `ingest` or `restore` makes one")
-            self.damage = [DamagedManifest(0, f"{self.folder.url}/manifests is missing")]
+        history = list_history(self.folder)
+        if not self._catch_up(history):
+            self._read_afresh(history)
         if self.damage and not self._salvage:
             raise DamageError(self.damage[0].message)
 
-    @property
-    def committed(self) -> float:
-        """When the last manifest was written; format 1 did not record it."""
-        last = read_manifests(self.folder, self.number, self.number)[0]
-        return last.time if isinstance(last, Manifest) else 0
+    def _catch_up(self, history: History) -> bool:
+        """Reads only what is new, if that is little and follows on soundly from the manifest that was read last."""
+        is_near = 0 <= history.latest - self.number <= whole_every(len(self.entries))
+        if self.damage or self.number < history.first or not is_near:
+            return False
+        found = read_manifests(self.folder, self.number, history.latest)
+        intact = [manifest for manifest in found if isinstance(manifest, Manifest)]
+        if len(intact) < len(found) or intact[0].time != self.committed:
+            return False
+        for manifest in intact[1:]:
+            self._take(manifest)
+        return True
+
+    def _read_afresh(self, history: History) -> None:
+        chain, damage = read_chain(self.folder, history)
+        if damage and (since := list_history(self.folder)).first > history.first:  # `gc` pruned them meanwhile
+            self._read_afresh(since)
+            return
+        if history.latest < 0:
+            if not self._holds_segments_or_manifests():
+                raise ArchiveError(f"{self.folder.url}: there is no archive here; `ingest` or `restore` makes one")
+            damage = [DamagedManifest(0, f"{self.folder.url}/manifests is missing")]
+        self.entries = table_after(chain)
+        self.number = history.latest
+        self.committed = chain[-1].time if chain else 0
+        self.damage = damage
+
+    def _take(self, manifest: Manifest) -> None:
+        self.entries = manifest.apply_to(self.entries)
+        self.number = manifest.number
+        self.committed = manifest.time
+        self.damage = []
 
     def is_behind(self) -> bool:
-        """Whether anyone has committed since the last `refresh`, at the cost of one small read."""
-        return isinstance(self.folder.read([Span(manifest_name(self.number + 1), 0, 1)])[0], bytes)
+        """Whether anyone has committed since the last `refresh`, at the cost of two small requests."""
+        (following,) = self.folder.read([Span(manifest_name(self.number + 1), 0, 1)])
+        return isinstance(following, bytes) or is_pruned(self.folder, self.number + 1)
 
     def under(self, kind: str) -> dict[str, Entry]:
         """The entries whose keys begin `kind/`, oldest first."""
-        found = [key for key in self.entries if key.startswith(f"{kind}/")]
+        prefix = f"{kind}/"
+        found = [key for key in self.entries if key.startswith(prefix)]
         found.sort(key=lambda key: (self.entries[key].order, key))
         return {key: self.entries[key] for key in found}
 
@@ -97,13 +127,10 @@ class Archive:
         drop = set(drop)
         while provided():
             manifest = self._next_manifest(add, drop)
-            entries = manifest.applied_to(self.entries)
-            if manifest.number % WHOLE_EVERY == 0 or self.damage:
-                manifest = Manifest(manifest.number, True, entries)
+            if manifest.number % whole_every(len(self.entries)) == 0 or self.damage:
+                manifest = Manifest(manifest.number, True, manifest.apply_to(dict(self.entries)))
             if write_manifest(self.folder, manifest):
-                self.number = manifest.number
-                self.entries = entries
-                self.damage = []
+                self._take(manifest)
                 return True
             observe("retries", 1, label="commit")
             self.refresh()

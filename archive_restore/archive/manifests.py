@@ -9,14 +9,16 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from archive_restore.archive.folders import Folder, read_files
+from archive_restore.archive.history import History, is_pruned, manifest_name
 from archive_restore.archive.migrations import entry_metadata
-from archive_restore.archive.sealed_json import fault_of, highest_number, numbered_name, seal, unseal
+from archive_restore.archive.sealed_json import fault_of, seal, unseal
 from archive_restore.archive.segment_files import Label
 from archive_restore.archive.segments import Segment
 from archive_restore.archive.tables import FORMAT
 from archive_restore.errors import ArchiveError
 
-WHOLE_EVERY = 64  # so often a manifest holds the whole table, so that opening reads only a few
+LEAST_WHOLE_EVERY = 64  # so often a manifest holds the whole of a small table, so that opening reads only a few
+KEYS_PER_MANIFEST = 32  # writing so many keys of a whole table costs less than a commit does
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,14 @@ class Manifest:
     drop: Iterable[str] = ()
     time: float = field(default_factory=time.time)
 
-    def applied_to(self, entries: dict[str, Entry]) -> dict[str, Entry]:
-        entries = {} if self.whole else dict(entries)
-        for key in self.drop:
-            entries.pop(key, None)
+    def apply_to(self, entries: dict[str, Entry]) -> dict[str, Entry]:
+        """The table afterwards. A change is made in place, and other threads never miss a key that it replaces."""
+        if self.whole:
+            return dict(self.add)
         entries.update(self.add)
+        for key in self.drop:
+            if key not in self.add:
+                entries.pop(key, None)
         return entries
 
 
@@ -56,17 +61,16 @@ class DamagedManifest(NamedTuple):
     message: str
 
 
-def manifest_name(number: int) -> str:
-    return numbered_name("manifests", number)
-
-
-def latest_number(folder: Folder) -> int:
-    """-1 where there is no manifest."""
-    return highest_number(folder, "manifests")
+def whole_every(keys: int) -> int:
+    """How many manifests lie between two whole ones. It doubles as the table does, so a commit's share is constant."""
+    interval = LEAST_WHOLE_EVERY
+    while 2 * interval * KEYS_PER_MANIFEST <= keys:
+        interval *= 2
+    return interval
 
 
 def write_manifest(folder: Folder, manifest: Manifest) -> bool:
-    """False if another writer took this number first."""
+    """False if another writer took this number first, even if that writer's manifest has been pruned since."""
     added = {
         key: {"segment": entry.segment, "facts": entry.metadata, "order": entry.order}
         for key, entry in manifest.add.items()
@@ -79,7 +83,7 @@ def write_manifest(folder: Folder, manifest: Manifest) -> bool:
         "add": added,
         "drop": sorted(manifest.drop),
     }
-    return folder.create(manifest_name(manifest.number), seal(body))
+    return folder.create(manifest_name(manifest.number), seal(body)) and not is_pruned(folder, manifest.number)
 
 
 def _stated_format(data: bytes | None) -> int:
@@ -117,21 +121,26 @@ def read_manifests(folder: Folder, first: int, last: int) -> list[Manifest | Dam
     ]
 
 
-def read_table(folder: Folder, number: int) -> tuple[dict[str, Entry], list[DamagedManifest]]:
-    """The table as of manifest `number`, and the damaged manifests that had to be left out of it."""
-    chain: list[Manifest] = []  # back to the last whole one
+def read_chain(folder: Folder, history: History) -> tuple[list[Manifest], list[DamagedManifest]]:
+    """The manifests from the last whole one to the latest, and the damaged ones that had to be left out."""
+    chain: list[Manifest] = []  # latest first
     damage = []
-    while number >= 0 and not (chain and chain[-1].whole):
-        first = number - number % WHOLE_EVERY
-        for manifest in reversed(read_manifests(folder, first, number)):
+    last = history.latest
+    while last >= history.first and not (chain and chain[-1].whole):
+        first = max(last - last % LEAST_WHOLE_EVERY, history.first)
+        for manifest in reversed(read_manifests(folder, first, last)):
             if isinstance(manifest, DamagedManifest):
                 damage.append(manifest)
                 continue
             chain.append(manifest)
             if manifest.whole:
                 break
-        number = first - 1
+        last = first - 1
+    return chain[::-1], damage
+
+
+def table_after(chain: Iterable[Manifest]) -> dict[str, Entry]:
     entries: dict[str, Entry] = {}
-    for manifest in reversed(chain):
-        entries = manifest.applied_to(entries)
-    return entries, damage
+    for manifest in chain:
+        entries = manifest.apply_to(entries)
+    return entries

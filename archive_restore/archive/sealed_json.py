@@ -6,9 +6,10 @@ import hashlib
 import json
 import re
 import uuid
+from collections.abc import Iterable
 from typing import Any
 
-from archive_restore.archive.folders import Folder
+from archive_restore.archive.folders import Folder, Listed
 
 
 def _checksum(body: dict[str, Any]) -> str:
@@ -34,10 +35,15 @@ def numbered_name(subfolder: str, number: int) -> str:
     return f"{subfolder}/{number:012}.json"
 
 
+def numbers_in(files: Iterable[Listed], subfolder: str) -> list[int]:
+    """Of those files that are numbered, and lie in this subfolder itself."""
+    pattern = re.compile(rf"{subfolder}/(\d{{12}})\.json")
+    return [int(name[1]) for file in files if (name := pattern.fullmatch(file.name))]
+
+
 def highest_number(folder: Folder, subfolder: str) -> int:
     """-1 if there is no such file."""
-    found = (re.fullmatch(rf"{subfolder}/(\d{{12}})\.json", file.name) for file in folder.list(subfolder))
-    return max((int(name[1]) for name in found if name), default=-1)
+    return max(numbers_in(folder.list(subfolder), subfolder), default=-1)
 
 
 def fault_of(data: bytes | None) -> str:

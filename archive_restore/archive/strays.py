@@ -122,9 +122,10 @@ def table_with(entries: Mapping[str, Entry], strays: Sequence[Stray]) -> dict[st
 def adopt(archive: Archive, strays: Sequence[Stray]) -> list[Stray]:
     """Lists the strays that are not outdated, in one commit, and returns them."""
     while True:
+        number = archive.number
         before = archive.entries
         after = table_with(before, strays)
         add = {key: entry for key, entry in after.items() if before.get(key) != entry}
         drop = [key for key, entry in before.items() if after.get(key) != entry]
-        if not add or archive.commit(add, drop, lambda: archive.entries is before):  # noqa: B023 (called at once)
+        if not add or archive.commit(add, drop, lambda: archive.number == number):  # noqa: B023 (called at once)
             return [stray for stray in strays if stray.segment in {entry.segment for entry in add.values()}]

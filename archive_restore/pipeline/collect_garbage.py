@@ -7,7 +7,7 @@ from collections.abc import Collection
 import numpy as np
 
 from archive_restore.archive.archive import Archive, digest
-from archive_restore.archive.garbage import Freed, strike_off_idle_jobs, sweep
+from archive_restore.archive.garbage import Freed, prune_manifests, strike_off_idle_jobs, sweep
 from archive_restore.archive.losses import segments_set_apart
 from archive_restore.archive.strays import (
     SegmentFiles,
@@ -75,7 +75,8 @@ def collect_garbage(archive: Archive, idle_seconds: float) -> Freed:
     strays, _ = open_strays(archive, abandoned(archive, files), files)
     adopt(archive, past_the_last_manifest(strays, last_manifest))
     _rewrite_without_erased(archive)
-    return sweep(archive, files, _settle_strays(archive, files))
+    swept = sweep(archive, files, _settle_strays(archive, files))
+    return Freed(swept.segments, swept.bytes + prune_manifests(archive))
 
 
 def check_erased(archive: Archive) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.folders import Folder
+from archive_restore.archive.history import list_history, mark_first_kept
 from archive_restore.archive.inspection import Inspection
 from archive_restore.archive.losses import record_loss, recorded_losses
 from archive_restore.archive.segments import Segment
@@ -107,6 +108,7 @@ class _Verification:
         try:
             adopt(archive, strays)
             stack.enter_context(archive.job())
+            mark_first_kept(archive.folder, list_history(archive.folder).first)  # in case a copy is lost
         except StorageError:
             self.writable = False
         segments = f"{archive.folder.url}/segments"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from archive_restore.archive.manifests import manifest_name
+from archive_restore.archive.history import manifest_name
 from archive_restore.archive.scan_records import Scan
 from archive_restore.errors import WorkerError, rejection_cause
 from archive_restore.meters import observe
