@@ -14,7 +14,6 @@ from puzzles import (
     plug_and_hole,
     quarters,
     rectangle,
-    true_hypotheses,
     true_pose,
     with_backs,
 )
@@ -48,8 +47,7 @@ def new_assembler(pieces, **more):
 def assembled(pieces, *pairs, sure_only=False, **more):
     """The layout and the joins."""
     assembler = new_assembler(pieces, **more)
-    batch = assembler.matcher.batch
-    joins = assemble(assembler, batch, assembler.layout, candidates(*pairs), assembler.settings, sure_only)
+    joins = assemble(assembler, candidates(*pairs), assembler.settings, sure_only)
     return assembler.layout, joins
 
 
@@ -160,20 +158,30 @@ def test_a_verdict_keeps_two_pieces_apart_even_by_way_of_others():
     assert len(groups(layout)) == 2
 
 
-def test_a_verdict_joins_an_unlikely_pair():
-    host, guest = quarters()[:2]
-    pieces = [host, replace(guest, strength=0.5)]
-    layout, joins = assembled(pieces, (0, 1), constraints=[(0, 1, True, np.nan, np.nan)])
-    assert joins[["used", "locked", "probability"]].tolist() == [(True, True, 1)]
-    assert worst_miss_px(pieces, layout) < 0.5
+@pytest.mark.parametrize(("shift", "joined"), [(3, False), (40, True)])
+@pytest.mark.parametrize("pair", [(0, 1), (1, 0)])
+def test_a_banned_pose_leaves_the_other_poses_of_its_pair(pair, shift, joined):
+    pieces = quarters()[:2]
+    rotation, translation = true_pose(pieces, *pair)
+    layout, _ = assembled(pieces, (0, 1), constraints=[(*pair, False, rotation, translation + shift)])
+    assert (len(groups(layout)) == 1) == joined
 
 
-def test_even_a_verdict_does_not_lay_one_piece_over_another():
-    pieces = [Piece(rectangle(0, 80)), Piece(rectangle(20, 60, 20, 60))]
-    assembler = new_assembler(pieces)
-    assembler.lock(true_hypotheses(pieces, (0, 1)))
-    assert groups(assembler.layout) == [(0,), (1,)]
-    assert not len(assembler.joins())
+def test_a_banned_pose_is_not_reached_by_way_of_others():
+    pieces = quarters()
+    layout, _ = assembled(pieces, (0, 1), (0, 2), (1, 3), constraints=[(3, 2, False, *true_pose(pieces, 3, 2))])
+    assert len(groups(layout)) == 2
+    assert layout.assembly_of[2] != layout.assembly_of[3]
+
+
+def test_refinement_moves_a_rigid_body_as_one():
+    pieces = quarters()
+    outlines, layout = laid_out(pieces, error=(np.exp(0.015j), 1 - 1j))
+    locked = pair_pose(layout, 1, 3, IDENTITY)
+    free = pair_pose(layout, 2, 3, IDENTITY)
+    refine_poses(outlines, layout, EVERYONE, WearPrior.pull_to_zero, bodies=np.array([0, 1, 2, 1]))
+    assert pair_pose(layout, 1, 3, IDENTITY) == pytest.approx(locked, abs=1e-9)
+    assert pair_pose(layout, 2, 3, IDENTITY) != pytest.approx(free, abs=0.1)
 
 
 def test_the_backs_follow_the_fronts():

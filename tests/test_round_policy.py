@@ -1,6 +1,5 @@
 import numpy as np
 
-from archive_restore.matching.constraints import CONSTRAINT
 from archive_restore.pipeline import round_policy
 from archive_restore.stages.partition import IDLE, DealtCandidates, pack, partition_pairs
 
@@ -42,13 +41,6 @@ def test_patience_runs_from_an_assemblys_last_change_or_the_levels_first_round()
     unmet = np.array([0, 1, 2])
     asking = {number: round_policy.still_asking(unmet, changed_in, number, first=4).tolist() for number in (6, 7, 8, 9)}
     assert asking == {6: [0, 1, 2], 7: [2], 8: [2], 9: []}
-
-
-def test_a_lock_is_due_only_between_described_fragments_of_two_assemblies():
-    rows = [(0, 1, True), (1, 2, True), (2, 3, True), (0, 2, False)]
-    constraints = np.array([(*row, np.nan, np.nan) for row in rows], CONSTRAINT)
-    due = round_policy.unmade_locks(constraints, described=mask("xxx."), assembly_of=np.array([0, 0, 2, 3]))
-    assert due[["a", "b"]].tolist() == [(1, 2)]
 
 
 def test_light_groups_share_a_partition_up_to_half_the_bound_and_idle_ones_get_none():

@@ -283,9 +283,9 @@ class ByScore:
         return np.zeros((len(features), 3))
 
 
-def assembler_of(strips, layout=None, wrong=()):
+def assembler_of(strips, layout=None, wrong=(), banned=()):
     nodes, details = zip(*strips, strict=True)
-    constraints = np.array([(a, b, False, np.nan, np.nan) for a, b in wrong], CONSTRAINT)
+    constraints = np.array([(a, b, False, np.nan, np.nan) for a, b in wrong] + list(banned), CONSTRAINT)
     count = len(strips)
     batch = FragmentBatch(nodes, details, np.full(count, -1), np.zeros((count, 2)), count, 1, constraints)
     return PageAssembler(batch, layout or loose_layout(batch.counts), ByScore(), AssemblySettings())
@@ -320,13 +320,16 @@ def test_a_wrong_verdict_splits_a_page_and_a_later_round_goes_on_from_the_layout
     assert second.layout.members(0).tolist() == [0, 1, 2, 3]
 
 
-def test_a_lock_beats_the_scores_but_takes_no_edge_twice_and_closes_no_ring():
-    assembler = assembler_of(page(3))
-    assembler.lock(assembler.snap(0, 2, 1, WIDTH_PX + 3))
-    assembler.lock(assembler.snap(0, 1, np.nan, np.nan))  # their best seam needs the edge that was just taken
-    assembler.lock(assembler.snap(2, 0, 1, WIDTH_PX))
-    assert assemble(assembler) == [(0, 2)]
-    assert assembler.joins()["locked"].sum() == 1
+@pytest.mark.parametrize(("translation", "joins"), [(WIDTH_PX, [(1, 2)]), (-WIDTH_PX, [(0, 1), (1, 2)])])
+def test_a_banned_pose_parts_two_strips_on_that_side_only(translation, joins):
+    assert assemble(assembler_of(page(3), banned=[(0, 1, False, 1, translation)])) == joins
+
+
+def test_strips_held_apart_take_nothing_between_them_and_are_not_moved():
+    layout = loose_layout(np.full(4, 2 * NODES))
+    layout.lay_against(0, 2, (1, 2 * WIDTH_PX + 3))
+    assert assemble(assembler_of(page(4), layout)) == [(2, 3)]
+    assert layout.translations[2] - layout.translations[0] == pytest.approx(2 * WIDTH_PX + 3)
 
 
 def test_the_tour_gives_up_the_likeliest_seam_for_two_that_are_likelier_together():

@@ -190,9 +190,9 @@ def test_strips_obey_locked_and_forbidden_pairs(shredded, tmp_path):
     assert api.evaluate(folder, folder / "out")["precision"] == 1
     give(folder, (*files[5], "undo"))
     assert f1(folder) == 1
-    stranger = files[-5][1]  # of the other page: both strips must give up a neighbour for it
-    assert not give(folder, (files[5][0], stranger, "right")).unmet
-    assert any({files[5][0], stranger} <= members for members in assemblies(folder / "out").values())
+    stranger = files[-5][1]  # of the other page, so that no seam of the two is likely
+    assert give(folder, (files[5][0], stranger, "right")).unmet
+    assert not any({files[5][0], stranger} <= members for members in assemblies(folder / "out").values())
     give(folder, (files[5][0], stranger, "undo"))
     restore(folder)
     assert f1(folder) == 1

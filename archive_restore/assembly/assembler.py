@@ -7,8 +7,6 @@ from typing import Protocol
 import numpy as np
 
 from archive_restore.assembly.found_joins import LEAST_REPORTED
-from archive_restore.matching.fragment_batch import FragmentBatch
-from archive_restore.matching.outlines import Layout
 from archive_restore.settings import AssemblySettings
 
 
@@ -22,13 +20,10 @@ class Assembler(Protocol):
         """Joins until no seam is likely enough. With `sure_only`, that means the highest of the thresholds."""
 
     def snap(self, a: int, b: int, rotation: complex, translation: complex) -> np.ndarray:
-        """The pose hypothesis, if any, nearest to a pose of `b` in `a`'s frame; or their best, if the pose is NaN.
+        """The one pose hypothesis nearest to a pose of `b` in `a`'s frame.
 
         Where no seam lies near the pose, it is that pose itself with a score of 0.
         """
-
-    def lock(self, hypotheses: np.ndarray, /) -> None:
-        """Joins by the one hypothesis that `snap` gave, whatever its probability, unless something is in its way."""
 
     def joins(self, least: float = LEAST_REPORTED) -> np.ndarray:
         """Of `FOUND`: the joins made, then the open seams that are worth reporting. See `worth_reporting`."""
@@ -37,29 +32,16 @@ class Assembler(Protocol):
         """Brings the layout up to date, if the assembler does not keep it so."""
 
 
-def _lock_confirmed_joins(assembler: Assembler, constraints: np.ndarray, layout: Layout) -> None:
-    confirmed = constraints[constraints["right"]]
-    for a, b, rotation, translation in confirmed[["a", "b", "rotation", "translation"]].tolist():
-        if layout.assembly_of[a] == layout.assembly_of[b]:
-            continue
-        hypotheses = assembler.snap(a, b, rotation, translation)
-        if len(hypotheses):
-            assembler.lock(hypotheses)
-
-
 def assemble(
     assembler: Assembler,
-    batch: FragmentBatch,
-    layout: Layout,
     candidates: np.ndarray,
     settings: AssemblySettings,
     sure_only: bool,
 ) -> np.ndarray:
-    """Changes `layout` in place and returns the joins, of `FOUND`. With no candidates, it only makes the locked ones.
+    """Changes the assembler's layout in place and returns the joins, of `FOUND`.
 
     The leading candidates go first: their sure joins decide most of the others before those cost anything.
     """
-    _lock_confirmed_joins(assembler, batch.constraints, layout)
     if len(candidates):
         is_leading = candidates["rank"] < settings.leading_candidates
         assembler.add_candidates(candidates[is_leading])

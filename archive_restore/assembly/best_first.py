@@ -8,7 +8,7 @@ import numpy as np
 
 from archive_restore.assembly.borders import BORDER_PROBABILITY, between_whole_sheets, may_be_borders
 from archive_restore.assembly.closed_seams import close_seams
-from archive_restore.assembly.found_joins import FOUND, LEAST_REPORTED, LOOSE_QUOTA, found_joins, worth_reporting
+from archive_restore.assembly.found_joins import FOUND, LEAST_REPORTED, LOOSE_QUOTA, worth_reporting
 from archive_restore.assembly.merging import Merger
 from archive_restore.assembly.open_seams import OpenSeams
 from archive_restore.assembly.refinement import refine_poses
@@ -56,21 +56,12 @@ class OutlineAssembler:
             self._merge_best_first(rows)
             grown = np.flatnonzero(self.layout.assembly_sizes() > sizes_before)
             if self.settings.joint_refinement and len(grown):
-                refine_poses(self.outlines, self.layout, grown, self.wear.pull_to_zero)
+                refine_poses(self.outlines, self.layout, grown, self.wear.pull_to_zero, self.matcher.batch.bodies)
             self._close(grown)
             self.open.refresh(grown)
 
     def snap(self, a: int, b: int, rotation: complex, translation: complex) -> np.ndarray:
-        if np.isnan(rotation):
-            hypotheses = self.matcher.match(np.array([[a, b]]))
-            return np.sort(hypotheses, order="score")[-1:]
         return self.matcher.snap(a, b, (rotation, translation))
-
-    def lock(self, hypotheses: np.ndarray) -> None:
-        (hypothesis,) = hypotheses
-        (join,) = found_joins(hypotheses, 1, used=True, locked=True)
-        if self._merge(hypothesis, join):
-            self._close(self.layout.members(hypothesis["a"]))
 
     def joins(self, least: float = LEAST_REPORTED) -> np.ndarray:
         quotas = np.where(self.layout.assembly_sizes() <= SMALL_ASSEMBLY, LOOSE_QUOTA, 1)

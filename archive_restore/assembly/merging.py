@@ -36,6 +36,7 @@ class Merger:
         self.outlines = matcher.outlines
         self.layout = matcher.layout
         self.settings = matcher.settings
+        self.banned_poses = matcher.banned_poses
         self.wear = wear
         self.any_two_sided = self.outlines.any_two_sided()
 
@@ -44,8 +45,8 @@ class Merger:
 
         Returns a join for each pair of fragments that this brings together, or None if it changed nothing.
         """
-        moves = self._plan(hypothesis, bool(join["locked"]))
-        if not moves:
+        moves = self._plan(hypothesis)
+        if not moves or self._is_banned(hypothesis, moves[0]):
             return None
         places = self._places(hypothesis, moves)
         a, b = np.array(list(places)).T
@@ -55,13 +56,12 @@ class Merger:
             self._carry_out(move)
         return self._joins(join, places)
 
-    def _plan(self, hypothesis: np.void, locked: bool) -> list[_Move]:
+    def _plan(self, hypothesis: np.void) -> list[_Move]:
         """The move of the fronts, and of the backs if both assemblies have one; none if either is blocked."""
         a = int(hypothesis["a"])
         b = int(hypothesis["b"])
-        refit = self.settings.group_matching and not locked
-        fronts = self._try_move(a, b, hypothesis_pose(self.layout, hypothesis), refit)
-        score_to_beat = VETOED if locked else LEAST_SHARE_OF_VERIFIED_SCORE * hypothesis["score"]
+        fronts = self._try_move(a, b, hypothesis_pose(self.layout, hypothesis), refit=self.settings.group_matching)
+        score_to_beat = LEAST_SHARE_OF_VERIFIED_SCORE * hypothesis["score"]
         if self.settings.overlap_veto and not fronts.fit.score > score_to_beat:
             return []
         if not self.any_two_sided:
@@ -79,6 +79,15 @@ class Merger:
         if backs.fit.score == VETOED:
             return []
         return [fronts, backs]
+
+    def _is_banned(self, hypothesis: np.void, fronts: _Move) -> bool:
+        """Its assemblies may have grown since it was verified, and its pose has been refitted."""
+        if not len(self.batch.constraints):
+            return False
+        refitted = np.array([hypothesis])
+        pose = pair_pose(self.layout, hypothesis["a"], hypothesis["b"], fronts.pose)
+        refitted["rotation"], refitted["translation"] = pose
+        return bool(self.banned_poses.rule_out(self.layout, refitted).any())
 
     def _try_move(self, a: int, b: int, pose: Pose, refit: bool) -> _Move:
         fixed = self.layout.members(a)
@@ -112,5 +121,4 @@ class Merger:
         joins["rotation"], joins["translation"] = pair_pose(self.layout, a, b, IDENTITY)
         joins["place"] = list(places.values())
         joins["votes"] /= len(places)
-        joins["locked"][1:] = False  # a verdict is on its own pair alone
         return joins

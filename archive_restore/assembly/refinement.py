@@ -15,7 +15,7 @@ from archive_restore.matching.seams import SHORTEST_SEAM_NODES
 ROBUST_SCALES_PX = (2.5, 1.5, 1.0)  # one Gauss-Newton step at each: see `robust_weights`
 DAMPING = 0.05  # keeps a fragment that touches by a mere corner from swinging about it
 
-# What a step changes of each fragment. The rotation is about its centre, and measured at `LEVER_PX` from there.
+# What a step changes of each fragment. The rotation is about its body's centre, and measured at `LEVER_PX` from there.
 STEP_FIELDS = ("x_px", "y_px", "rotation_px", "wear_px")
 STEP = np.dtype([(name, "f8") for name in STEP_FIELDS])
 UNKNOWNS = len(STEP_FIELDS)
@@ -69,20 +69,21 @@ def _pairs_with_seams(outlines: Outlines, layout: Layout, members: np.ndarray) -
     return pairs[lengths >= SHORTEST_SEAM_NODES]
 
 
-def _unknowns_of(pairs: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """(pairs, PAIR_UNKNOWNS): where each pair's unknowns come among those of all the members."""
-    first = UNKNOWNS * np.searchsorted(members, pairs)
-    return (first[..., None] + np.arange(UNKNOWNS)).reshape(-1, PAIR_UNKNOWNS)
+def _own_unknowns(members: np.ndarray, bodies: np.ndarray) -> np.ndarray:
+    """(members, UNKNOWNS): where each one's come among all. A rigid body shares all but the wear with its first."""
+    unknowns = UNKNOWNS * np.searchsorted(members, bodies[members])[:, None] + np.arange(UNKNOWNS)
+    unknowns[:, WEAR_OF_A] = UNKNOWNS * np.arange(len(members)) + WEAR_OF_A
+    return unknowns
 
 
 def _solve(blocks: np.ndarray, sides: np.ndarray, unknowns: np.ndarray, fragment_count: int) -> np.ndarray:
-    """Of `STEP`: adds up the pairs' shares of the normal equations, and solves them."""
+    """Adds up the pairs' shares of the normal equations, and solves them."""
     size = UNKNOWNS * fragment_count
     rows = np.repeat(unknowns, PAIR_UNKNOWNS, axis=1).ravel()
     columns = np.tile(unknowns, PAIR_UNKNOWNS).ravel()
     system = coo_array((blocks.ravel(), (rows, columns)), (size, size)).tocsc() + DAMPING * eye_array(size)
     right_hand_side = np.bincount(unknowns.ravel(), sides.ravel(), size)
-    return spsolve(system, right_hand_side).view(STEP)
+    return spsolve(system, right_hand_side)
 
 
 def _take_steps(layout: Layout, members: np.ndarray, centres: np.ndarray, steps: np.ndarray) -> None:
@@ -93,15 +94,24 @@ def _take_steps(layout: Layout, members: np.ndarray, centres: np.ndarray, steps:
     layout.wear_px[members] += steps["wear_px"]
 
 
-def refine_poses(outlines: Outlines, layout: Layout, members: np.ndarray, wear_pull_to_zero: float) -> None:
-    """Moves `members`, which are whole assemblies in rising order, until their seams close as well as they all can."""
+def refine_poses(
+    outlines: Outlines, layout: Layout, members: np.ndarray, wear_pull_to_zero: float, bodies: np.ndarray | None = None
+) -> None:
+    """Moves `members`, which are whole assemblies in rising order, until their seams close as well as they all can.
+
+    Fragments with the same first member in `bodies` move as one.
+    """
+    if bodies is None:
+        bodies = np.arange(len(layout.assembly_of))
     pairs = _pairs_with_seams(outlines, layout, members)
-    unknowns = _unknowns_of(pairs, members)
+    own_unknowns = _own_unknowns(members, bodies)
+    pair_unknowns = own_unknowns[np.searchsorted(members, pairs)].reshape(-1, PAIR_UNKNOWNS)
     for scale_px in ROBUST_SCALES_PX:
-        centres = layout.rotations * outlines.centres + layout.translations
+        centres = (layout.rotations * outlines.centres + layout.translations)[bodies]
         blocks = np.zeros((len(pairs), PAIR_UNKNOWNS, PAIR_UNKNOWNS))
         sides = np.zeros((len(pairs), PAIR_UNKNOWNS))
         _add_contacts(blocks, sides, inner_contacts(outlines, layout, pairs), centres, scale_px)
         _add_wear_prior(blocks, sides, pairs, layout.wear_px, wear_pull_to_zero)
-        steps = _solve(blocks, sides, unknowns, len(members))
+        solution = _solve(blocks, sides, pair_unknowns, len(members))
+        steps = solution[own_unknowns.ravel()].view(STEP)
         _take_steps(layout, members, centres[members], steps)

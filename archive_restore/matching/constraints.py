@@ -24,12 +24,13 @@ CONSTRAINT = np.dtype(
         ("translation", "c16"),
     ]
 )
+Rows = np.ndarray | np.void  # a table, or one of its rows
 
 
 def pair_keys(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """One number for each pair, whichever way round: the lower in the high 32 bits, the higher in the low ones."""
     lower = np.minimum(a, b).astype(np.int64)
-    return lower << 32 | np.maximum(a, b)
+    return lower << 32 | np.maximum(a, b).astype(np.int64)
 
 
 def among_constraints(constraints: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -37,7 +38,15 @@ def among_constraints(constraints: np.ndarray, a: np.ndarray, b: np.ndarray) -> 
     return np.isin(pair_keys(a, b), pair_keys(constraints["a"], constraints["b"]))
 
 
-def same_poses(pairs: np.ndarray, others: np.ndarray, centres: np.ndarray, areas_px: np.ndarray) -> np.ndarray:
+def has_pose(constraints: np.ndarray) -> np.ndarray:
+    return ~np.isnan(constraints["rotation"])
+
+
+def never_neighbours(constraints: np.ndarray) -> np.ndarray:
+    return constraints[~constraints["right"] & ~has_pose(constraints)]
+
+
+def same_poses(pairs: Rows, others: Rows, centres: np.ndarray | complex, areas_px: np.ndarray | float) -> np.ndarray:
     """Whether two tables, row by row, lay `b` on `a` in the same pose. False where either has NaN.
 
     Both have a `rotation` and a `translation`, and name the pair the same way round. `centres` and `areas_px` are

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from archive_restore.matching.constraints import CONSTRAINT, among_constraints
+from archive_restore.matching.constraints import CONSTRAINT, among_constraints, never_neighbours
 
 UNKNOWN_MM_PER_PX = 0.7  # at the working scale, as for pieces about the size of a palm
 
@@ -23,6 +23,7 @@ class FragmentBatch:
     population: int  # fragments of this material in the whole archive: among few, a fair match is likelier true
     mm_per_px: float = UNKNOWN_MM_PER_PX
     constraints: np.ndarray = field(default_factory=lambda: np.empty(0, CONSTRAINT))
+    bodies: np.ndarray | None = None  # (fragments,): the first of those that locks fix each to; by default itself
 
     @property
     def counts(self) -> np.ndarray:
@@ -30,6 +31,5 @@ class FragmentBatch:
         return np.array([len(rows) for rows in self.nodes])
 
     def forbids(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """Whether a reviewer has said that each pair (a, b) does not join."""
-        wrong = self.constraints[~self.constraints["right"]]
-        return among_constraints(wrong, a, b)
+        """Whether a reviewer has said that the two of each pair (a, b) are never neighbours."""
+        return among_constraints(never_neighbours(self.constraints), a, b)

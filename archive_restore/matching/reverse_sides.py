@@ -2,24 +2,37 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from archive_restore.geometry.poses import IDENTITY, Pose, compose, invert
 from archive_restore.matching.outlines import Layout, Outlines
 
 
-def two_sided_anchors(outlines: Outlines, layout: Layout) -> np.ndarray:
+class MaskSides(NamedTuple):
+    """What this module reads of `Outlines`, for fragments that may have none."""
+
+    reverse_sides: np.ndarray
+    mirrors: np.ndarray
+    centres: np.ndarray
+
+
+Sides = Outlines | MaskSides
+
+
+def two_sided_anchors(sides: Sides, layout: Layout) -> np.ndarray:
     """For each fragment: itself if it has a reverse side, else one of its assembly that has, else -1."""
-    is_two_sided = outlines.reverse_sides >= 0
+    is_two_sided = sides.reverse_sides >= 0
     fragments = np.arange(len(is_two_sided))
     anchor_of_assembly = np.full(len(fragments), -1)
     anchor_of_assembly[layout.assembly_of[is_two_sided]] = fragments[is_two_sided]
     return np.where(is_two_sided, fragments, anchor_of_assembly[layout.assembly_of])
 
 
-def joins_own_back(outlines: Outlines, layout: Layout, a: int, b: int) -> bool:
+def joins_own_back(sides: Sides, layout: Layout, a: int, b: int) -> bool:
     """Whether the assembly of `b` is the back of the assembly of `a`, which it cannot also lie beside."""
-    return layout.assembly_of[outlines.reverse_sides[a]] == layout.assembly_of[b]
+    return layout.assembly_of[sides.reverse_sides[a]] == layout.assembly_of[b]
 
 
 def _conjugate(pose: Pose) -> Pose:
@@ -27,36 +40,36 @@ def _conjugate(pose: Pose) -> Pose:
     return rotation.conjugate(), translation.conjugate()
 
 
-def _reflection(outlines: Outlines, layout: Layout, fragment: int) -> Pose:
+def _reflection(sides: Sides, layout: Layout, fragment: int) -> Pose:
     """The pose that takes the complex conjugate of a fragment's assembly onto the assembly of its reverse side."""
-    back = outlines.reverse_sides[fragment]
+    back = sides.reverse_sides[fragment]
     front_pose = (layout.rotations[fragment], layout.translations[fragment])
     back_pose = (layout.rotations[back], layout.translations[back])
-    rotation, translation = outlines.mirrors[fragment]
+    rotation, translation = sides.mirrors[fragment]
     return compose(back_pose, compose((rotation, translation), invert(_conjugate(front_pose))))
 
 
-def mirrored_pose(outlines: Outlines, layout: Layout, a: int, b: int, pose: Pose) -> Pose:
+def mirrored_pose(sides: Sides, layout: Layout, a: int, b: int, pose: Pose) -> Pose:
     """Given the pose that takes `b`'s assembly into `a`'s, the one that does so for their reverse sides."""
-    from_back_of_b = invert(_reflection(outlines, layout, b))
-    to_back_of_a = _reflection(outlines, layout, a)
+    from_back_of_b = invert(_reflection(sides, layout, b))
+    to_back_of_a = _reflection(sides, layout, a)
     scaled_rotation, translation = compose(to_back_of_a, compose(_conjugate(pose), from_back_of_b))
 
     # Two sides are never quite one size. Drop the scale, and keep the place of b's centre.
     rotation = scaled_rotation / abs(scaled_rotation)
-    back = outlines.reverse_sides[b]
-    centre = layout.rotations[back] * outlines.centres[back] + layout.translations[back]
+    back = sides.reverse_sides[b]
+    centre = layout.rotations[back] * sides.centres[back] + layout.translations[back]
     return rotation, translation + (scaled_rotation - rotation) * centre
 
 
-def gather_backs(outlines: Outlines, layout: Layout) -> None:
+def gather_backs(sides: Sides, layout: Layout) -> None:
     """Brings together the reverse sides of each assembly, which can be apart after an ingest or a removal."""
     assembly_of = layout.assembly_of
     anchor_of_assembly: dict[int, int] = {}
-    for fragment in np.flatnonzero(outlines.reverse_sides >= 0).tolist():
+    for fragment in np.flatnonzero(sides.reverse_sides >= 0).tolist():
         anchor = anchor_of_assembly.setdefault(assembly_of[fragment], fragment)
-        back = outlines.reverse_sides[fragment]
-        anchor_back = outlines.reverse_sides[anchor]
+        back = sides.reverse_sides[fragment]
+        anchor_back = sides.reverse_sides[anchor]
         all_apart = len({assembly_of[fragment], assembly_of[back], assembly_of[anchor_back]}) == 3
         if all_apart:
-            layout.move(layout.members(back), anchor_back, mirrored_pose(outlines, layout, anchor, fragment, IDENTITY))
+            layout.move(layout.members(back), anchor_back, mirrored_pose(sides, layout, anchor, fragment, IDENTITY))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from archive_restore.geometry.poses import Pose
+from archive_restore.matching.banned_poses import BannedPoses
 from archive_restore.matching.feature_schema import OUTLINE_FEATURES, Schema
 from archive_restore.matching.fragment_batch import FragmentBatch
 from archive_restore.matching.group_fitting import fit_groups
@@ -29,6 +30,7 @@ class SeamMatcher:
         self.layout = layout
         self.settings = settings
         self.outlines = gather_outlines(batch.nodes, batch.reverse_sides, batch.mirrors, self.gap_spread_px)
+        self.banned_poses = BannedPoses(batch.constraints, self.outlines.points_of)
 
     def propose(self, candidates: np.ndarray) -> np.ndarray:
         """Of `POSE_HYPOTHESIS`: the ways that these candidates may fit."""
@@ -44,7 +46,8 @@ class SeamMatcher:
         most = self.hypotheses_per_pair()
         hypotheses = match_pairs(self.outlines, self.layout, pairs.astype(np.int64), start_nodes, most)
         hypotheses["votes"] = np.reshape(votes, (-1, 1))
-        scores = hypotheses["score"]
+        is_banned = self.banned_poses.rule_out(self.layout, hypotheses.ravel()).reshape(hypotheses.shape)
+        scores = np.where(is_banned, 0, hypotheses["score"])  # so that the pair's next best pose gets its turn
         return hypotheses[self.worth_verifying(pairs, scores) & (scores > 0)]
 
     def verify(self, hypotheses: np.ndarray) -> Seams:
@@ -89,13 +92,14 @@ class SeamMatcher:
         return points_b[distances.min(1).argmin()]
 
     def _is_forbidden(self, seams: Seams) -> np.ndarray:
-        """Whether each seam was grown from a forbidden pair, or brings forbidden pairs together along the way."""
+        """Whether each seam was grown from a forbidden pair, brings one together, or has a banned pose."""
         a, b = self.outlines.fragments_of(seams.nodes.T)
         count = len(seams.hypotheses)
         seam_of_node = np.arange(count).repeat(seams.lengths)
         forbidden_nodes = np.bincount(seam_of_node, self.batch.forbids(a, b), count)
         own_pair = self.batch.forbids(seams.hypotheses["a"], seams.hypotheses["b"])
-        return own_pair | (forbidden_nodes >= SHORTEST_SEAM_NODES)
+        is_banned = self.banned_poses.rule_out(self.layout, seams.hypotheses)
+        return own_pair | (forbidden_nodes >= SHORTEST_SEAM_NODES) | is_banned
 
     # The rest is there to be overridden.
 

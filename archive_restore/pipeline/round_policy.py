@@ -8,14 +8,6 @@ MAX_ROUNDS = 40  # at one pyramid level
 PATIENCE = 2  # rounds that an unchanged assembly keeps asking for a strong candidate that fell in another partition
 
 
-def unmade_locks(constraints: np.ndarray, described: np.ndarray, assembly_of: np.ndarray) -> np.ndarray:
-    """The constraints ruled right whose two fragments take part at this level and are not yet in one assembly."""
-    locks = constraints[constraints["right"]]
-    both_described = described[locks["a"]] & described[locks["b"]]
-    apart = assembly_of[locks["a"]] != assembly_of[locks["b"]]
-    return locks[both_described & apart]
-
-
 def first_active(unsettled: np.ndarray, described: np.ndarray, leads: np.ndarray, is_loose: np.ndarray) -> np.ndarray:
     """The unsettled fragments that lead at this level.
 

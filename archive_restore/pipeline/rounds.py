@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from archive_restore.archive.archive import Archive, digest
 from archive_restore.archive.segments import Segment
 from archive_restore.pipeline import round_policy
+from archive_restore.results.fragment_reader import FragmentReader
+from archive_restore.results.held_locks import unmade_locks
 from archive_restore.results.run_state import ActiveSet, State
 from archive_restore.runtime.workers import Workers
 from archive_restore.settings import Settings
@@ -16,6 +19,8 @@ from archive_restore.stages.assemble import assemble_partitions
 from archive_restore.stages.embed import EmbeddedLevel
 from archive_restore.stages.index import Index
 from archive_restore.stages.loaded_partition import TaskContext
+from archive_restore.stages.lock_context import LockContext, described_at
+from archive_restore.stages.make_locks import lock_partitions
 from archive_restore.stages.partition import Partitioning, partition_candidates, partition_pairs
 from archive_restore.stages.retrieve import retrieve
 
@@ -42,10 +47,22 @@ class Rounds:
     def _next_number(self) -> int:
         return len(self.solved) + 1
 
+    def make_locks(self, scans: FragmentReader, levels: Sequence[EmbeddedLevel]) -> None:
+        """In a round of their own, before those of any level."""
+        state = self.state
+        locks = unmade_locks(self.constraints, state)
+        if not len(locks):
+            return
+        number = self._next_number
+        partitioning = partition_pairs(state.sheets, locks["a"], locks["b"], self.settings.cluster_fragments)
+        context = LockContext(scans, described_at(levels), state, self.constraints, self.settings.assembly)
+        basis = digest([(embedded.level.join_digest, embedded.level.descriptor_digest) for embedded in levels])
+        solved = lock_partitions(self.archive, self.workers, context, partitioning, basis, number)
+        self._take(partitioning, solved)
+
     def play(self, embedded: EmbeddedLevel, index: Index) -> None:
         level = embedded.level
         search_settings = level.search_settings(self.settings)
-        self._make_locked_joins(embedded)
         first = self._next_number
         active = round_policy.first_active(self.changed, embedded.described, level.leads, self.state.sizes == 1)
         for number in range(first, first + round_policy.MAX_ROUNDS):
@@ -71,13 +88,6 @@ class Rounds:
         free = np.where(embedded.described, self._free_outlines(embedded), 0)
         return ActiveSet(self.state.assembly_of, free, active, embedded.level.leads)
 
-    def _make_locked_joins(self, embedded: EmbeddedLevel) -> None:
-        """In a round of their own, with no candidates."""
-        locks = round_policy.unmade_locks(self.constraints, embedded.described, self.state.assembly_of)
-        if len(locks):
-            partitioning = partition_pairs(self.state.sheets, locks["a"], locks["b"], self.settings.cluster_fragments)
-            self._assemble(embedded, partitioning, candidate_keys=[], sure_only=True)
-
     def _partition(self, embedded: EmbeddedLevel, candidate_keys: list[str]) -> Partitioning:
         bounds = embedded.level.scale.material.rules.partition_bounds(self.settings.cluster_fragments)
         batches = [self.archive.segment(key) for key in candidate_keys]
@@ -90,11 +100,17 @@ class Rounds:
         level = embedded.level
         state = self.state
         number = self._next_number
-        sizes_before = state.sizes
 
         context = TaskContext(embedded.reader, state, level.scale, self.constraints, self.settings.assembly, sure_only)
         basis = digest(candidate_keys, level.join_digest, level.descriptor_digest, sure_only)
         solved = assemble_partitions(self.archive, self.workers, context, partitioning, basis, number)
+        return self._take(partitioning, solved)
+
+    def _take(self, partitioning: Partitioning, solved: list[Segment]) -> np.ndarray:
+        """Takes in what a round's partitions came to. Returns the fragments whose assembly has grown."""
+        state = self.state
+        number = self._next_number
+        sizes_before = state.sizes
         self.solved.append(solved)
         for members, placed in zip(partitioning.members, self.archive.segments.read(solved, "placements"), strict=True):
             state.take(members, placed)

@@ -103,6 +103,7 @@ def _solve(loaded: LoadedArchive, workers: Workers, log: VerdictLog, inputs: str
     unsettled, carried_joins = _carry_last_result(workers, state, last, log)
     constraints = constraints_of(log.standing().values(), state.placed)
     rounds = Rounds(archive, workers, plan.settings, constraints, state, changed_in=unsettled.astype(int))
+    rounds.make_locks(inventory.reader(), levels)
     for level in indexed:
         rounds.play(level.embedded, level.search_index)
 

@@ -28,6 +28,8 @@ from archive_restore.retrieval.votes import CANDIDATE
 from archive_restore.stages.embed import EmbeddedLevel
 from archive_restore.stages.frame_assemblies import frame_here
 from archive_restore.stages.loaded_partition import LoadedPartition, TaskContext
+from archive_restore.stages.lock_context import LockContext, described_at
+from archive_restore.stages.make_locks import make_locks
 from archive_restore.stages.partition import partition_pairs
 from archive_restore.verdicts.overturning import NOBODY, overturn
 
@@ -112,6 +114,13 @@ def _assemble_level(
     return found
 
 
+def _make_locks(loaded: LoadedArchive, numbers: np.ndarray, state: State, constraints: np.ndarray) -> np.ndarray:
+    """On the `state` of the live fragments `numbers`. Returns the joins."""
+    scans = loaded.inventory.reader().part(numbers)
+    levels = [level.part(numbers) for level in described_at(loaded.levels)]
+    return make_locks(LockContext(scans, levels, state, constraints, loaded.plan.settings.assembly)).joins
+
+
 def _new_placements(state: State, before: np.ndarray, run: int) -> np.ndarray:
     """An assembly that changed is a cluster of its own until the next run."""
     placed = final_placements(state, state.assembly_of, before, run)
@@ -155,6 +164,9 @@ def solve_again(
     candidates = _candidates(among(near_joins, ids), concerned, used, len(members))
 
     rounds = [[carried_joins(own_joins, ids, breakage.parts)]]
+    sizes_before = state.sizes
+    rounds.append([_make_locks(loaded, numbers, state, constraints)])
+    changed |= state.sizes != sizes_before
     for embedded in loaded.levels:
         sizes_before = state.sizes
         rounds.append(_assemble_level(loaded, embedded, numbers, state, candidates, constraints))

@@ -12,6 +12,7 @@ from archive_restore.archive.tables import JOIN
 from archive_restore.clustering.labelling import first_members, group_sizes
 from archive_restore.geometry.sectors import free_masks
 from archive_restore.results.fragment_reader import FragmentReader
+from archive_restore.results.held_locks import are_held, rigid_bodies
 from archive_restore.results.joins import renumbered
 from archive_restore.results.run_plan import WorkingScale
 from archive_restore.results.run_state import State
@@ -58,12 +59,18 @@ class Solved(NamedTuple):
     joins: np.ndarray  # of `JOIN`
 
 
-def _guides(assembly_of: np.ndarray, described: np.ndarray) -> np.ndarray:
-    """For each fragment, the one that it moves with: itself if it is described, or else one of its assembly that is."""
+def _guides(assembly_of: np.ndarray, bodies: np.ndarray, described: np.ndarray) -> np.ndarray:
+    """For each fragment, the one that it moves with: itself if it is described, or else one that is.
+
+    That is one of its rigid body if there is any, and otherwise one of its assembly.
+    """
     places = np.arange(len(assembly_of))
-    guide_of_assembly = places.copy()
-    guide_of_assembly[assembly_of[described]] = places[described]
-    return np.where(described, places, guide_of_assembly[assembly_of])
+    guides = places.copy()
+    for groups in (assembly_of, bodies):
+        guide_of_group = np.full(len(places), -1)
+        guide_of_group[groups[described]] = places[described]
+        guides = np.where(guide_of_group[groups] >= 0, guide_of_group[groups], guides)
+    return np.where(described, places, guides)
 
 
 def _move_with_guides(placed: np.ndarray, before: np.ndarray, followers: np.ndarray, guides: np.ndarray) -> None:
@@ -84,8 +91,15 @@ class LoadedPartition:
         self._described = np.array([len(outline) > 0 for outline in nodes])
         self.members = fragments[self._described]
         self._zooms = context.state.placed["scale"][self.members] * context.scale.zoom  # from each one's mask
+        self._bodies = self._rigid_bodies()
         self.batch = self._read_batch([outline for outline in nodes if len(outline)])
         self.layout = self._starting_layout()
+
+    def _rigid_bodies(self) -> np.ndarray:
+        """Of all the partition's fragments, since a lock may hold two described ones by way of one that is not."""
+        state = self.context.state.part(self._fragments)
+        constraints = renumbered(self.context.constraints, self._fragments)
+        return rigid_bodies(constraints[are_held(constraints, state)], state)
 
     def _read_batch(self, nodes: list[np.ndarray]) -> FragmentBatch:
         from archive_restore.matching.fragment_batch import UNKNOWN_MM_PER_PX, FragmentBatch
@@ -101,6 +115,7 @@ class LoadedPartition:
             population=scale.population,
             mm_per_px=MM_PER_INCH / (scale.dpi * scale.zoom) if scale.dpi else UNKNOWN_MM_PER_PX,
             constraints=self.to_local(self.context.constraints),
+            bodies=first_members(self._bodies[self._described]),
         )
 
     def _starting_layout(self) -> Layout:
@@ -158,11 +173,14 @@ class LoadedPartition:
 
         sizes_before = group_sizes(self.layout.assembly_of)
         candidates = self.to_local(distinct_pairs(candidates))
-        found = assemble(
-            self.new_assembler(), self.batch, self.layout, candidates, self.context.settings, self.context.sure_only
-        )
+        found = assemble(self.new_assembler(), candidates, self.context.settings, self.context.sure_only)
         grown = group_sizes(self.layout.assembly_of) > sizes_before
         return Solved(self._placements(grown), self.to_joins(found))
+
+    def settle(self, rearranged: np.ndarray) -> np.ndarray:
+        """The placements once the assembler has taken stock of some `rearranged` assemblies, given by fragment."""
+        self.new_assembler().finish()
+        return self._placements(rearranged[self.members])
 
     def _placements(self, grown: np.ndarray) -> np.ndarray:
         """From the layout. Members whose assembly has not `grown` must not move by so much as a rounding."""
@@ -177,7 +195,7 @@ class LoadedPartition:
         placed["free"][described, scale.number] = free_masks(self.layout.free, self.batch.counts)
 
         assembly_before = first_members(self.context.state.assembly_of[self._fragments])
-        guides = _guides(assembly_before, described)
+        guides = _guides(assembly_before, self._bodies, described)
         _move_with_guides(placed, before, ~described, guides[~described])
 
         labels = len(placed) + assembly_before  # past the layout's, for assemblies with no described member

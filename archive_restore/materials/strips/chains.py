@@ -37,10 +37,6 @@ class Chains:
         is_lower_end = self.far_ends > np.arange(len(self.far_ends))
         return np.flatnonzero(~self.taken & is_lower_end & (self.sizes > 1))
 
-    def can_link(self, a: int, b: int) -> bool:
-        """Whether both edges are free, and joining them would close no ring."""
-        return not (self.taken[a] or self.taken[b] or self.far_ends[a] == b)
-
     def ways_up(self) -> np.ndarray:
         """(edges, 2): the log-odds for no turn against a half turn, and for a quarter turn against three."""
         return self.upright[:, :HALF_TURN] - self.upright[:, HALF_TURN:]

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import product
-
 import numpy as np
 
 from archive_restore.assembly.found_joins import (
@@ -14,6 +12,7 @@ from archive_restore.assembly.found_joins import (
     found_joins,
     worth_reporting,
 )
+from archive_restore.matching.banned_poses import BannedPoses
 from archive_restore.matching.fragment_batch import FragmentBatch
 from archive_restore.matching.join_scorer import JoinScorer, ScorerInput
 from archive_restore.matching.outlines import Layout
@@ -24,6 +23,7 @@ from archive_restore.materials.strips.page_features import add_page_features
 from archive_restore.materials.strips.page_poses import pairs_in_layout, pose_seams, stand_upright
 from archive_restore.materials.strips.strip_schema import by_name
 from archive_restore.materials.strips.tour import on_best_tour
+from archive_restore.models.descriptors import outline_of
 from archive_restore.settings import AssemblySettings
 
 SHORTLIST = 4  # seams measured in full for each free edge
@@ -40,6 +40,7 @@ class PageAssembler:
         self.scorer = scorer
         self.settings = settings
         self.edges = gather_edges(batch.nodes, batch.details)
+        self.banned_poses = BannedPoses(batch.constraints, self._outline_of)
         self.cache = SeamCache(self.edges)
         self.chains = Chains(self.edges)
         self.chains.link(self.cache.measure(pairs_in_layout(self.edges, layout)))
@@ -70,22 +71,9 @@ class PageAssembler:
                 self._score_open_seams()
 
     def snap(self, a: int, b: int, rotation: complex, translation: complex) -> np.ndarray:
-        """The posed seam nearest to a pose of strip `b` in `a`'s frame; or their best, if the pose is NaN."""
-        if np.isnan(rotation):
-            pairs = list(product((2 * a, 2 * a + 1), (2 * b, 2 * b + 1)))
-        else:
-            pairs = [self.edges.facing(a, b, (rotation, translation))]
-        seams = self.cache.measure(np.array(pairs))
-        best = by_name(seams.features)["score"].argmax(axis=0, keepdims=True)
-        return pose_seams(self.edges, seams.take(best))
-
-    def lock(self, posed: np.ndarray) -> None:
-        """Makes one join whatever its probability, unless an edge is taken or it would close a ring."""
-        seam = posed[0]
-        a, b = self.edges.facing(seam["a"], seam["b"], (seam["rotation"], seam["translation"]))
-        if self.chains.can_link(a, b):
-            self.made.append(found_joins(posed, 1, used=True, locked=True))
-            self._merge(self.cache.measure(np.array([[a, b]])), posed)
+        """The posed seam nearest to a pose of strip `b` in `a`'s frame."""
+        facing = self.edges.facing(a, b, (rotation, translation))
+        return pose_seams(self.edges, self.cache.measure(np.array([facing])))
 
     def joins(self, least: float = LEAST_REPORTED) -> np.ndarray:
         """Of `FOUND`: the joins made, then the open seams."""
@@ -101,13 +89,28 @@ class PageAssembler:
         nodes_per_edge = self.batch.counts.repeat(2) // 2
         self.layout.free[:] = ~self.chains.taken.repeat(nodes_per_edge)
 
+    def _outline_of(self, strip: int) -> np.ndarray:
+        points, _ = outline_of(self.batch.nodes[strip])
+        return points.astype(complex)
+
+    def _shortlisted(self) -> tuple[StripSeams, np.ndarray]:
+        """The best seams of the free edges, and the scores of all their pairs. A banned seam makes way for the next."""
+        free = self.chains.free_edges()
+        chain_of = self.layout.assembly_of[strip_of(free)]
+        while True:
+            free_scores = self.scores[np.ix_(free, free)]
+            free_scores[chain_of[:, None] == chain_of] = -np.inf
+            seams = self.cache.measure(free[shortlist(free_scores)])
+            if not len(self.banned_poses.bans):
+                return seams, free_scores
+            a, b = seams.pairs[self.banned_poses.rule_out(self.layout, pose_seams(self.edges, seams))].T
+            if not len(a):
+                return seams, free_scores
+            self.scores[a, b] = self.scores[b, a] = -np.inf
+
     def _score_open_seams(self) -> None:
         """Shortlists the free edges afresh, since each join has taken rivals away, and scores those seams."""
-        free = self.chains.free_edges()
-        free_scores = self.scores[np.ix_(free, free)]
-        chain_of = self.layout.assembly_of[strip_of(free)]
-        free_scores[chain_of[:, None] == chain_of] = -np.inf
-        seams = self.cache.measure(free[shortlist(free_scores)])
+        seams, free_scores = self._shortlisted()
         self.open_seams = seams
         if not len(seams.pairs):
             self.probabilities = np.empty(0)

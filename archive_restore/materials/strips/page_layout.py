@@ -1,4 +1,4 @@
-"""Lays the strips of a page edge to edge, each straightened, so that its lines of text run on.
+"""Lays the strips of a page edge to edge, each straightened, so that its lines of text run on. A locked gap is kept.
 
 The work is done in the page's frame, in which strips run downwards. A rotation takes that frame to the canvas.
 """
@@ -19,6 +19,8 @@ from archive_restore.materials.drawing import Reshaped
 from archive_restore.materials.strips.straightening import Straight, straighten
 
 SMOOTHING = 1 / 100  # of a strip's length: a gap shorter than this is a loss, and is not closed by bending the strip
+# Of a strip's width. The assembler's own poses leave under a hundredth, so more was put there by a person.
+LEAST_KEPT_GAP_SHARE = 1 / 25
 MARGIN_PX = 2  # beside each strip, for the pixels that its edges partly cover
 
 
@@ -30,7 +32,7 @@ class _Reaches(NamedTuple):
 
 
 def lay_strips(fragments: Sequence[np.ndarray], poses: Sequence[Pose]) -> Reshaped:
-    """New pixels and poses for the same strips. The poses give their order, their way up and their slip."""
+    """New pixels and poses for the same strips. The poses give their order, their way up, their slip and any gaps."""
     straightened = [straighten(rgba, abs(rotation)) for rgba, (rotation, _) in zip(fragments, poses, strict=True)]
     strips = [strip for strip in straightened if strip]
     if len(strips) < len(fragments):  # a speck cannot be straightened
@@ -43,7 +45,9 @@ def lay_strips(fragments: Sequence[np.ndarray], poses: Sequence[Pose]) -> Reshap
     tops = np.rint(middles.imag - lengths_px / 2).astype(int)
     page_rows = np.arange(tops.min(), (tops + lengths_px).max())
     reaches = _reaches(strips, tops, page_rows)
-    columns = _spine_columns(reaches, left_to_right=np.argsort(middles.real))
+    left_to_right = np.argsort(middles.real)
+    gaps_px = _kept_gaps_px([strips[place] for place in left_to_right], middles.real[left_to_right])
+    columns = _spine_columns(reaches, left_to_right, gaps_px)
     pixels = []
     corners = []
     for place, strip in enumerate(strips):
@@ -84,11 +88,20 @@ def _reaches(strips: Sequence[Straight], tops: np.ndarray, page_rows: np.ndarray
     return _Reaches(np.array(left_px), np.array(right_px))
 
 
-def _spine_columns(reaches: _Reaches, left_to_right: np.ndarray) -> np.ndarray:
-    """(strips, rows of the page): where each spine must run for its strip to touch the next."""
+def _kept_gaps_px(strips: Sequence[Straight], columns: np.ndarray) -> np.ndarray:
+    """What the poses leave between each strip and the next, from left to right, where that is more than a rounding."""
+    right_px = np.array([strip.reach_px().mean() for strip in strips[:-1]])
+    left_px = np.array([strip.turned().reach_px().mean() for strip in strips[1:]])
+    touching_px = right_px + left_px
+    gaps_px = np.diff(columns) - touching_px
+    return np.where(np.abs(gaps_px) > LEAST_KEPT_GAP_SHARE * touching_px, gaps_px, 0)
+
+
+def _spine_columns(reaches: _Reaches, left_to_right: np.ndarray, gaps_px: np.ndarray) -> np.ndarray:
+    """(strips, rows of the page): where each spine must run for its strip to touch the next, or to keep its gap."""
     row_count = reaches.left_px.shape[1]
     steps = reaches.right_px[left_to_right[:-1]] + reaches.left_px[left_to_right[1:]]
-    steps = gaussian_filter1d(steps, SMOOTHING * row_count, mode="nearest")
+    steps = gaussian_filter1d(steps, SMOOTHING * row_count, mode="nearest") + gaps_px[:, None]
     columns = np.empty(reaches.left_px.shape)
     columns[left_to_right] = np.cumsum(np.r_[np.zeros((1, row_count)), steps], axis=0)
     return columns - columns.mean(0)  # the blades run straight, on average

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from archive_restore.geometry.poses import compose, invert
 from archive_restore.matching.outlines import Layout
 from archive_restore.matching.seams import POSE_HYPOTHESIS
 from archive_restore.materials.strips.chains import Chains
@@ -25,7 +24,7 @@ def pose_seams(edges: CutEdges, seams: StripSeams) -> np.ndarray:
 
 
 def pairs_in_layout(edges: CutEdges, layout: Layout) -> np.ndarray:
-    """(seams, 2): the facing edges of the strips that already lie side by side."""
+    """(seams, 2): the facing edges of the strips that already lie side by side, or that a lock holds apart."""
     centres = layout.rotations * edges.centres + layout.translations
     page_downs = (layout.rotations * edges.downs)[layout.assembly_of]
     across_px = (centres / page_downs).imag
@@ -33,9 +32,8 @@ def pairs_in_layout(edges: CutEdges, layout: Layout) -> np.ndarray:
     on_one_page = layout.assembly_of[order[:-1]] == layout.assembly_of[order[1:]]
     a = order[:-1][on_one_page]
     b = order[1:][on_one_page]
-    pose_a = (layout.rotations[a], layout.translations[a])
-    pose_b = (layout.rotations[b], layout.translations[b])
-    return np.stack(edges.facing(a, b, compose(invert(pose_a), pose_b)), axis=1)
+    is_upside_down = (layout.rotations * edges.downs / page_downs).real < 0
+    return np.stack([2 * a + ~is_upside_down[a], 2 * b + is_upside_down[b]], axis=1)
 
 
 def stand_upright(edges: CutEdges, chains: Chains, layout: Layout) -> None:

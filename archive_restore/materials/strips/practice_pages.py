@@ -50,7 +50,7 @@ class StripHeap:
         settings = AssemblySettings()
         assembler = StripsMatcher().new_assembler(self.batch, layout, scorer, settings)
         any_candidate = np.zeros(1, CANDIDATE)  # a partition of strips needs no search: one candidate starts it
-        assemble(assembler, self.batch, layout, any_candidate, settings, sure_only=False)
+        assemble(assembler, any_candidate, settings, sure_only=False)
 
 
 class _TracedStrip(NamedTuple):

@@ -23,6 +23,7 @@ class StripsRules:
     assembles_upright = True
     groups_by_colour = False  # pages all look alike
     has_blanks = True
+    most_covered_share = 0.5  # strips curl, so true neighbours cross each other until they are straightened
 
     def claim(self, shapes: Shapes) -> np.ndarray:
         return np.where(are_long_and_narrow(shapes.length_px, shapes.area_px), Claim.BY_SHAPE, Claim.NONE)

@@ -55,7 +55,7 @@ class OutlineHeap:
             is_first = number == 0
             candidates = self._seen(self._retrieve(layout, indexed, centroids), number)
             assembler = self.matcher.new_assembler(batch, layout, scorer, ASSEMBLY)
-            joins = assemble(assembler, batch, layout, candidates, ASSEMBLY, sure_only=is_first)
+            joins = assemble(assembler, candidates, ASSEMBLY, sure_only=is_first)
             if not is_first and not joins["used"].any():
                 break
 
