@@ -1,6 +1,7 @@
 """Single stages on synthetic data, at sizes that a whole run could not reach here. They read nothing from DATA."""
 
 import time
+import tracemalloc
 
 import numpy as np
 import psutil
@@ -8,8 +9,12 @@ from common import SEED, Bench, main
 from random_outlines import RandomOutlines
 from timing import peak_resident_gb, report
 
+from archive_restore.archive.archive import Archive
+from archive_restore.archive.scan_records import Scan, pack_scans
+from archive_restore.archive.tables import CONTENT, FRAGMENT
 from archive_restore.clustering.graph_parts import Edges, deal_edges
 from archive_restore.clustering.propagation import bounded_communities
+from archive_restore.results.inventory import Inventory
 from archive_restore.runtime.executor import scatter
 from archive_restore.runtime.workers import Workers
 from archive_restore.settings import SearchSettings
@@ -93,5 +98,33 @@ def search_million(bench: Bench) -> None:
     _search(bench, 1_000_000)
 
 
+def _list_scans(archive: Archive, contents: np.ndarray) -> None:
+    """Records of scans with one fragment each, and no pixels."""
+    scans = []
+    for content in contents.tolist():
+        file = f"{content:016x}.png"
+        scans.append(Scan(f"/museum/box/{file}", file, 30_000, f"{content}", content, f"{content:064x}", change="read"))
+    tables = {"contents": np.zeros(len(contents), CONTENT), "fragments": np.zeros(len(contents), FRAGMENT)}
+    tables["contents"]["content"] = contents
+    tables["fragments"]["content"] = contents
+    tables["fragments"]["id"] = contents
+    archive.keep(f"scans/{contents[0]}", {"scans": pack_scans(scans), **tables})
+
+
+def inventory(bench: Bench) -> None:
+    """What the driver holds once it has taken stock for a run."""
+    archive = Archive(bench.fresh("records"), create=True)
+    contents = np.random.default_rng(SEED).integers(2**63, size=50_000, dtype=np.uint64)
+    for batch in np.split(contents, 10):
+        _list_scans(archive, batch)
+    tracemalloc.start()
+    taken = Inventory(archive)
+    report("inventory", fragments=len(taken.dpi), side_pairs=len(taken.side_pairs))
+    held_bytes, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    bench.fresh("records")
+    report("inventory", held_bytes_each=held_bytes / len(contents), peak_bytes_each=peak_bytes / len(contents))
+
+
 if __name__ == "__main__":
-    main(__doc__, propagation, propagation_ten_million, search, search_million)
+    main(__doc__, propagation, propagation_ten_million, search, search_million, inventory)

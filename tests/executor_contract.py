@@ -124,15 +124,9 @@ def a_task_that_keeps_killing_its_worker_fails_alone(workers, folder):
 
 
 @check
-def tasks_that_declare_more_memory_than_there_is_run_one_at_a_time(workers, folder):
-    executor = workers.executor
-    first = executor.submit(lambda: (count_start(folder), wait_for(folder / "open")), memory_bytes=2**50)
-    wait_for(folder / "starts")
-    second = executor.submit(lambda: (folder / "open").exists(), memory_bytes=2**50)
-    assert executor.first_done([second], 0.3) is None
-    (folder / "open").touch()
-    assert executor.result(second)
-    assert executor.result(first) == (1, None)
+def a_task_that_declares_more_memory_than_there_is_still_runs(workers, folder):
+    futures = [workers.executor.submit(lambda: "ran", memory_bytes=2**50) for _ in range(3)]
+    assert [workers.executor.result(future) for future in futures] == ["ran"] * 3
 
 
 @check
@@ -178,7 +172,7 @@ def a_pool_answers_every_call_though_its_process_dies(workers, folder):
     def build(has_gpu, factor):
         return lambda number: os._exit(1) if count_start(folder) == 2 else factor * number
 
-    calls = {number: (number,) for number in range(4)}
+    calls = {number: (lambda negative: -negative, -number) for number in range(4)}
     assert dict(workers.pooled("embed", calls, build, 10)) == {0: 0, 1: 10, 2: 20, 3: 30}
 
 

@@ -11,14 +11,17 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from executor_contract import CHECKS
+from executor_contract import CHECKS, wait_for
 from servers import eventually, fetch, free_port
 
 from archive_restore.errors import RestoreError, SettingsError
+from archive_restore.materials.describing import describe
+from archive_restore.materials.registry import material_named
 from archive_restore.meters import observe
-from archive_restore.runtime import gpus, spare_workers
+from archive_restore.runtime import gpu_queue, gpus, spare_workers
 from archive_restore.runtime.value_files import read_value, write_value
 from archive_restore.runtime.workers import Workers
+from archive_restore.settings import NetworkSettings
 
 
 @pytest.mark.parametrize("name", CHECKS)
@@ -81,6 +84,18 @@ def test_a_worker_that_died_idle_costs_no_task_an_attempt_and_a_spare_one_leaves
     assert eventually(lambda: not psutil.pid_exists(pid))
 
 
+def test_a_task_waits_beside_an_idle_worker_until_its_memory_is_free(workers, tmp_path):
+    executor = workers.executor
+    over_half = executor.scheduler.memory_bytes // 2 + 1
+    first = executor.submit(wait_for, tmp_path / "open", memory_bytes=over_half)
+    small = executor.submit(lambda: "beside it", memory_bytes=1)
+    assert executor.result(small) == "beside it"
+    second = executor.submit((tmp_path / "open").exists, memory_bytes=over_half)
+    assert executor.first_done([first, second], 0.2) is None
+    (tmp_path / "open").touch()
+    assert executor.result(second)
+
+
 def test_closing_kills_a_busy_worker(tmp_path):
     def work_for_ever():
         (tmp_path / "pid").write_text(str(os.getpid()))
@@ -133,7 +148,7 @@ def test_one_process_holds_the_model_on_each_gpu_until_the_work_is_done(two_gpus
     def build(has_gpu):
         gpu = os.environ["CUDA_VISIBLE_DEVICES"]
 
-        def call():
+        def call(_):
             (tmp_path / gpu).touch()
             while len(list(tmp_path.glob("GPU-*"))) < 2:
                 time.sleep(0.01)
@@ -142,9 +157,51 @@ def test_one_process_holds_the_model_on_each_gpu_until_the_work_is_done(two_gpus
         return call
 
     with Workers(1) as workers:
-        places = {place for _, place in workers.pooled("embed", dict.fromkeys(range(12), ()), build)}
+        places = {place for _, place in workers.pooled("embed", dict.fromkeys(range(12), (os.getpid,)), build)}
         assert sorted((gpu, has_gpu) for gpu, has_gpu, _ in places) == [("GPU-a", True), ("GPU-b", True)]
         assert not any(psutil.pid_exists(pid) for *_, pid in places)
+
+
+def test_the_cores_prepare_every_call_and_answer_those_that_the_gpu_has_no_room_for(two_gpus, tmp_path, monkeypatch):
+    def build(has_gpu):
+        def call(preparer):
+            if not has_gpu:
+                (tmp_path / "a core has answered").touch()
+            wait_for(tmp_path / "a core has answered")
+            return has_gpu, preparer == os.getpid()
+
+        return call
+
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.setattr(gpu_queue, "MOST_PROMISED", 2)
+    with Workers(1) as workers:
+        answers = dict(workers.pooled("embed", dict.fromkeys(range(3), (os.getpid,)), build))
+    assert answers == {0: (True, False), 1: (True, False), 2: (False, True)}
+
+
+def test_a_gpu_is_full_once_enough_prepared_calls_wait_for_it():
+    done = set()
+    queue = gpu_queue.GpuQueue(lambda futures: list(done.intersection(futures)))
+    for number in range(gpu_queue.MOST_WAITING):
+        queue.add(("prepared", number), ("answer", number))
+    assert queue.has_room()
+    done.update(("prepared", number) for number in range(gpu_queue.MOST_WAITING))
+    assert not queue.has_room()
+    done.add(("answer", 0))
+    assert queue.has_room()
+
+
+@pytest.mark.parametrize("material", ["torn", "strips", "fresco"])
+def test_outlines_that_travel_to_a_gpus_process_are_described_alike(material, tmp_path):
+    describer = material_named(material).describer
+    encoder = describer.new_encoder(NetworkSettings()).eval()
+    rgba = np.zeros((420, 60, 4), np.uint8)
+    rgba[10:-10, 10:-10] = np.random.default_rng(0).integers(256, size=(400, 40, 4)) | [0, 0, 0, 255]
+    traced = [describer.trace(rgba, 1.0)]
+    write_value(tmp_path / "traced", traced)
+    (nodes,), _ = describe(describer, encoder, traced)
+    (travelled,), _ = describe(describer, encoder, read_value(tmp_path / "traced"))
+    assert len(nodes) and np.array_equal(nodes, travelled)
 
 
 def test_a_gpu_that_torch_cannot_use_is_named_and_the_cores_do_the_work(two_gpus, caplog):
@@ -155,8 +212,8 @@ def test_a_gpu_that_torch_cannot_use_is_named_and_the_cores_do_the_work(two_gpus
                 cuda=types.SimpleNamespace(is_available=lambda: False),
                 version=types.SimpleNamespace(cuda=None),
             )
-        return lambda: has_gpu
+        return lambda _: has_gpu
 
     with Workers(1) as workers:
-        assert dict(workers.pooled("embed", {"call": ()}, build)) == {"call": False}
+        assert dict(workers.pooled("embed", {"call": (os.getpid,)}, build)) == {"call": False}
     assert "the encoder runs on the CPU: torch 2.0+cpu was built without CUDA" in caplog.text

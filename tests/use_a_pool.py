@@ -1,4 +1,4 @@
-"""Runs slow calls on a pool of actors, on the cluster that RAY_ADDRESS names, and prints where each one ran."""
+"""Runs slow calls on a pool of actors, on the cluster that RAY_ADDRESS names, and prints the actors that ran any."""
 
 import json
 import os
@@ -10,8 +10,11 @@ from archive_restore.runtime.workers import Workers
 
 
 def build(has_gpu):
-    def call():
+    def call(preparer):
         time.sleep(0.5)
+        if not has_gpu:
+            return None
+        assert preparer != os.getpid()
         return ray.get_runtime_context().get_node_id(), os.getpid(), has_gpu, os.environ["CUDA_VISIBLE_DEVICES"]
 
     return call
@@ -19,7 +22,9 @@ def build(has_gpu):
 
 with Workers() as workers:
     places = set()
-    for _, place in workers.pooled("embed", dict.fromkeys(range(2000), ()), build):
+    for _, place in workers.pooled("embed", dict.fromkeys(range(2000), (lambda: os.getpid(),)), build):
+        if place is None:
+            continue
         if not places:
             print("working", flush=True)
         places.add(place)

@@ -17,6 +17,7 @@ from archive_restore.archive.segments import Segment, Segments
 from archive_restore.results.joins import carried_joins, count_used, current_joins, sort_keys, surest_first, touching
 
 JOINS_PER_CHUNK = 100_000
+SEGMENTS_PER_READ = 64
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,12 @@ def write_solved(store: Segments, placed: np.ndarray, joins: np.ndarray) -> Segm
     return store.write({"placements": placed, "joins": joins})
 
 
+def _found_joins(store: Segments, segments: Sequence[Segment]) -> Iterator[np.ndarray]:
+    """A few partitions' at a time, so that the candidates which are out of date are never held together."""
+    for first in range(0, len(segments), SEGMENTS_PER_READ):
+        yield from store.read(segments[first : first + SEGMENTS_PER_READ], "joins")
+
+
 def merge_joins(
     store: Segments,
     carried: CarriedJoins | None,
@@ -79,7 +86,7 @@ def merge_joins(
 ) -> Entry:
     """Stores a run's table of joins. `rounds` has what `write_solved` stored for each partition of each round."""
     carried_tables = carried.tables() if carried else ()
-    found_tables = [store.read(segments, "joins") for segments in rounds]
+    found_tables = [_found_joins(store, segments) for segments in rounds]
     joins = current_joins([carried_tables, *found_tables], placed, changed_in)
     chunks = np.array_split(joins, len(joins) // JOINS_PER_CHUNK + 1)
     return Entry(store.write({"joins": chunks}), {"rows": len(chunks), "used": count_used(joins, placed)})

@@ -15,10 +15,13 @@ RETRIES = 4  # for work whose worker or node dies
 
 
 class ModelPool(Protocol):
-    """Calls to a model that each process builds once: on the GPUs if there are any, or else on the cores."""
+    """Calls to a model that each process builds once: on the GPUs while they keep up, and otherwise on the cores."""
 
-    def submit(self, *args: Any) -> Future:
-        """Starts one call. If a GPU's process dies, its calls end in `WorkerError` and are not run again."""
+    def submit(self, prepare: Callable[..., Any], *args: Any) -> Future:
+        """Starts `model(prepare(*args))`. `prepare` always runs on a core.
+
+        If a GPU's process dies, its calls end in `WorkerError` and are not run again.
+        """
 
     def close(self) -> None:
         """Gives the GPUs back."""
@@ -42,7 +45,7 @@ class Executor(Protocol):
 
         With `returns` above 1 the function gives that many values, and this gives a list with a future for each.
         A task whose worker dies is run again, up to `retries` times. One that raises is not.
-        Tasks run side by side only while their `memory_bytes` fit the machine. One that cannot fit runs alone.
+        Tasks run side by side only while their `memory_bytes` fit the machine. One that cannot fit still runs.
         """
 
     def share(self, value: object) -> Future:

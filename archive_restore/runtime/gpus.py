@@ -14,7 +14,7 @@ from archive_restore.meters import observe
 log = logging.getLogger(__name__)
 
 SHARE_VARIABLE = "ARCHIVE_RESTORE_GPU_SHARE"
-THREADS_ON_GPU = 3  # so that reading goes on while the GPU works
+THREADS_ON_GPU = 3  # so that results are packed and stored while the GPU works
 LISTING_TIMEOUT_SECONDS = 30  # a broken driver must not hang the run
 
 

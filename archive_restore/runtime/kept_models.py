@@ -32,13 +32,13 @@ def _model(plan: ModelPlan, has_gpu: bool) -> Callable[..., Any]:
         return _build(plan, has_gpu)
 
 
-def call_on_a_core(plan: ModelPlan, *args: Any) -> Any:
+def call_on_a_core(plan: ModelPlan, prepare: Callable[..., Any], *args: Any) -> Any:
     """An ordinary worker keeps the model too, and has imported much already; a new process would take seconds."""
-    return _model(plan, has_gpu=False)(*args)
+    return _model(plan, has_gpu=False)(prepare(*args))
 
 
-def call_on_a_gpu(plan: ModelPlan, *args: Any) -> Any:
-    return _model(plan, has_gpu=True)(*args)
+def call_on_a_gpu(plan: ModelPlan, prepared: Any) -> Any:
+    return _model(plan, has_gpu=True)(prepared)
 
 
 def gpu_fault(plan: ModelPlan) -> str | None:

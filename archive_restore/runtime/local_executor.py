@@ -18,6 +18,7 @@ import loky
 
 from archive_restore.meters import drain
 from archive_restore.runtime.executor import RETRIES, Future, ModelBuilder, ModelPool
+from archive_restore.runtime.gpu_queue import GpuQueue
 from archive_restore.runtime.gpus import THREADS_ON_GPU, local_gpus, processes_per_gpu, report_unusable_gpu
 from archive_restore.runtime.kept_models import ModelPlan, call_on_a_core, call_on_a_gpu, gpu_fault
 from archive_restore.runtime.local_scheduler import FileFuture, Scheduler, Task
@@ -55,7 +56,7 @@ class LocalExecutor:
 
     @property
     def capacity(self) -> int:
-        return max(self.cpus, THREADS_ON_GPU * len(self.gpus or ()) * processes_per_gpu())
+        return self.cpus + THREADS_ON_GPU * len(self.gpus or ()) * processes_per_gpu()
 
     def submit(
         self,
@@ -128,22 +129,26 @@ class LocalExecutor:
 
 
 class _LocalModelPool:
-    """A `ModelPool` with a process of its own on each GPU or share of one. Without any, the cores take the calls."""
+    """A `ModelPool` with a process of its own on each GPU or share of one."""
 
     def __init__(self, executor: LocalExecutor, plan: ModelPlan, gpus: Sequence[str]) -> None:
         self._executor = executor
         self._plan = executor.share(plan)
         self._is_checked = False
         self._gpu_workers = [WorkerProcess(gpu) for gpu in gpus]
+        self._queue = GpuQueue(_done_among, processes=len(gpus))
         for worker in self._gpu_workers:
             executor.scheduler.add_worker(worker)
 
-    def submit(self, *args: Any) -> Future:
+    def submit(self, prepare: Callable[..., Any], *args: Any) -> Future:
         if self._gpu_workers and not self._is_checked:
             self._give_up_unusable_gpus()
-        if self._gpu_workers:
-            return self._executor.submit(call_on_a_gpu, self._plan, *args, retries=0, needs_gpu=True)
-        return self._executor.submit(call_on_a_core, self._plan, *args)
+        if not (self._gpu_workers and self._queue.has_room()):
+            return self._executor.submit(call_on_a_core, self._plan, prepare, *args)
+        prepared = self._executor.submit(prepare, *args)
+        answer = self._executor.submit(call_on_a_gpu, self._plan, prepared, retries=0, needs_gpu=True)
+        self._queue.add(prepared, answer)
+        return answer
 
     def close(self) -> None:
         with _deaf_to_ctrl_c():
@@ -158,6 +163,10 @@ class _LocalModelPool:
             report_unusable_gpu("this machine", fault)
             self._executor.gpus = []
             self.close()
+
+
+def _done_among(futures: list[FileFuture]) -> list[FileFuture]:
+    return [future for future in futures if future.done]
 
 
 @contextmanager

@@ -49,7 +49,7 @@ class RayExecutor:
 
     @property
     def capacity(self) -> int:
-        return max(self.cpus, THREADS_ON_GPU * gpu_slots())
+        return self.cpus + THREADS_ON_GPU * gpu_slots()
 
     def submit(
         self, function: Callable[..., Any], *args: Any, returns: int = 1, retries: int = RETRIES, memory_bytes: int = 0

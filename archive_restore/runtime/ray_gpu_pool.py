@@ -1,7 +1,8 @@
-"""Calls to a model on Ray: on a pool of GPU actors, which grows with the cluster, or else as tasks."""
+"""Calls to a model on Ray: on a pool of GPU actors, which grows with the cluster, and as tasks beside it."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ import ray
 from ray.exceptions import RayError
 
 from archive_restore.runtime.executor import Executor, Future
+from archive_restore.runtime.gpu_queue import GpuQueue
 from archive_restore.runtime.gpus import THREADS_ON_GPU, gpu_share, processes_per_gpu, report_unusable_gpu
 from archive_restore.runtime.kept_models import ModelPlan, call_on_a_core, call_on_a_gpu, gpu_fault
 from archive_restore.runtime.ray_metrics import publish
@@ -28,9 +30,9 @@ class _ModelHolder:
     def gpu_fault(self, plan: ModelPlan) -> str | None:
         return gpu_fault(plan)
 
-    def call(self, plan: ModelPlan, *args: Any) -> Any:
+    def call(self, plan: ModelPlan, prepared: Any) -> Any:
         try:
-            return call_on_a_gpu(plan, *args)
+            return call_on_a_gpu(plan, prepared)
         finally:
             publish()
 
@@ -43,12 +45,7 @@ class _PlacedActor:
     handle: Any
     node: Future
     gpu_fault: Future | None  # None once the answer has been heard
-    calls: list[Future] = field(default_factory=list)
-
-    def unfinished_calls(self) -> int:
-        done = _done(self.calls)
-        self.calls = [call for call in self.calls if call not in done]
-        return len(self.calls)
+    queue: GpuQueue = field(default_factory=lambda: GpuQueue(_done))
 
     def report_gpu_fault(self) -> None:
         if self.gpu_fault is None or not _done([self.gpu_fault]):
@@ -87,26 +84,27 @@ class RayModelPool:
         self._placed: list[_PlacedActor] = []
         self._standing_by: dict[Future, Any] = {}  # each actor, by the future that tells when it is placed
 
-    def submit(self, *args: Any) -> Future:
+    def submit(self, prepare: Callable[..., Any], *args: Any) -> Future:
         slots = gpu_slots()
         self._ask_for_actors(self._actors_wanted(slots))
         self._take_up_placed_actors(slots)
         self._has_begun = True
         self._calls_left -= 1
-        if not self._placed:
-            return self._executor.submit(call_on_a_core, self._plan, *args)
         for actor in self._placed:
             actor.report_gpu_fault()
-        idlest = min(self._placed, key=_PlacedActor.unfinished_calls)
-        call = idlest.handle.call.remote(self._plan, *args)
-        idlest.calls.append(call)
-        return call
+        idlest = min(self._placed, key=lambda actor: actor.queue.unanswered(), default=None)
+        if idlest is None or not idlest.queue.has_room():
+            return self._executor.submit(call_on_a_core, self._plan, prepare, *args)
+        prepared = self._executor.submit(prepare, *args)
+        answer = idlest.handle.call.remote(self._plan, prepared)
+        idlest.queue.add(prepared, answer)
+        return answer
 
     def close(self) -> None:
         """An idle actor is asked to leave, so that it sends its last metrics."""
         for actor in self._placed:
             actor.report_gpu_fault()
-            if actor.unfinished_calls():
+            if actor.queue.unanswered():
                 ray.kill(actor.handle)
             else:
                 actor.handle.__ray_terminate__.remote()

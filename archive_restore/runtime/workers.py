@@ -129,7 +129,10 @@ class Workers(ExitStack):
     def pooled(
         self, stage: str, calls: Mapping[Item, Sequence[Any]], build: ModelBuilder, *args: Any
     ) -> Iterator[tuple[Item, Any]]:
-        """Like `results`, for calls to `build(has_gpu, *args)`. If a pool's process dies, a new pool goes on."""
+        """Like `results`, for calls to `build(has_gpu, *args)`. If a pool's process dies, a new pool goes on.
+
+        A call is the function that prepares the model's input, followed by that function's arguments.
+        """
         unanswered = dict(calls)
         failures_in_a_row = 0
         while unanswered:

@@ -32,8 +32,29 @@ class EmbeddedLevel(NamedTuple):
     described: np.ndarray  # whether it has any nodes at this level
 
 
+class _TracedBatch(NamedTuple):
+    store: Segments
+    fragments: list[Traced]
+
+
+def _trace(material: str, store: Segments, scans: Segment, zooms: np.ndarray) -> _TracedBatch:
+    """Decodes and traces one batch of scans, always on a core. A fragment whose zoom is 0 gets no outline."""
+    from archive_restore.materials.describing import Traced
+
+    describer = material_named(material).describer
+    rows = np.flatnonzero(zooms).tolist()
+    located = [(scans, row) for row in rows]
+    slabs = read_slabs(store, located)
+    traced = [Traced(None)] * max(len(zooms), 1)  # a ragged column needs a row, even for a batch with no fragment
+    for place, rgba in cut_fragments(store, located):
+        row = rows[place]
+        relief = slabs[place].relief if place in slabs else None
+        traced[row] = describer.trace(rgba, float(zooms[row]), relief)
+    return _TracedBatch(store, traced)
+
+
 class _Embedder:
-    """On a GPU it is called from several threads, which read and trace while one of them runs the encoder."""
+    """On a GPU it is called from several threads, which store their results while one of them runs the encoder."""
 
     def __init__(self, has_gpu: bool, weights: Weights) -> None:
         import torch
@@ -46,12 +67,11 @@ class _Embedder:
         self._encoder = weights.load(self._describer.new_encoder(weights.networks), ENCODER, self._device)
         self._encoder_lock = threading.Lock()
 
-    def __call__(self, store: Segments, scans: Segment, zooms: np.ndarray) -> Segment:
-        """Describes one batch of scans. A fragment whose zoom is 0 gets no nodes."""
+    def __call__(self, batch: _TracedBatch) -> Segment:
+        """Describes one batch of scans. A fragment with no outline gets no nodes."""
         from archive_restore.clustering.styles import style_of
 
-        traced = self._trace(store, scans, zooms)
-        nodes, details = self._encode(traced)
+        nodes, details = self._encode(batch.fragments)
         columns: dict[str, Column] = {
             "nodes": nodes,
             "lengths": np.array([len(outline) for outline in nodes], np.int32),
@@ -59,21 +79,8 @@ class _Embedder:
         }
         if self._stores_details:
             columns["details"] = details
-            columns["blank"] = np.array([fragment.blank for fragment in traced])
-        return store.write(columns)
-
-    def _trace(self, store: Segments, scans: Segment, zooms: np.ndarray) -> list[Traced]:
-        from archive_restore.materials.describing import Traced
-
-        rows = np.flatnonzero(zooms).tolist()
-        located = [(scans, row) for row in rows]
-        slabs = read_slabs(store, located)
-        traced = [Traced(None)] * max(len(zooms), 1)  # a ragged column needs a row, even for a batch with no fragment
-        for place, rgba in cut_fragments(store, located):
-            row = rows[place]
-            relief = slabs[place].relief if place in slabs else None
-            traced[row] = self._describer.trace(rgba, float(zooms[row]), relief)
-        return traced
+            columns["blank"] = np.array([fragment.blank for fragment in batch.fragments])
+        return batch.store.write(columns)
 
     def _encode(self, traced: list[Traced]) -> tuple[list[np.ndarray], list[np.ndarray]]:
         import torch
@@ -92,7 +99,7 @@ def embed(inventory: Inventory, workers: Workers, plan: RunPlan) -> None:
     for material in plan.materials:
         levels = [level for level in plan.levels if level.scale.weights.material == material]
         missing = {
-            key: (archive.segments, scans, zooms)
+            key: (_trace, material, archive.segments, scans, zooms)
             for level in levels
             for key, scans, zooms in zip(level.keys, inventory.batches.segments, level.zooms, strict=True)
             if key not in archive.entries
