@@ -18,11 +18,20 @@ from archive_restore.errors import ArchiveError
 from archive_restore.pipeline.apply_verdicts import apply_verdicts
 from archive_restore.pipeline.loaded_archive import LoadedArchive
 from archive_restore.pipeline.rounds import Rounds
-from archive_restore.results.carry_over import carry_over, final_placements, no_breakage, still_hold
+from archive_restore.results.carry_over import (
+    Breakage,
+    broken_further,
+    carry_over,
+    final_placements,
+    no_breakage,
+    still_hold,
+)
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.join_store import CarriedJoins, StoredJoins, merge_joins
+from archive_restore.results.open_joins import reopen_stored
 from archive_restore.results.run_plan import RunPlan
 from archive_restore.results.run_state import State, loose_state
+from archive_restore.results.same_shapes import keep_same_shapes
 from archive_restore.results.stored_result import (
     AMENDMENT,
     JOINS,
@@ -36,8 +45,9 @@ from archive_restore.runtime.workers import Workers
 from archive_restore.stages.embed import EmbeddedLevel, embed, embedded_levels
 from archive_restore.stages.frame_assemblies import frame_assemblies
 from archive_restore.stages.group_sources import name_sources
-from archive_restore.stages.index import QUANTIZERS, Index, update_index
+from archive_restore.stages.index import QUANTIZERS, IndexedLevel, update_index
 from archive_restore.stages.pair_sides import ReverseSides, find_reverse_sides
+from archive_restore.stages.reopen import choose_reopening
 from archive_restore.verdicts.overturning import constraints_of, overturn_stored
 
 DERIVED = ("sides", "nodes", QUANTIZERS, "index", "candidates", "work", "result")  # the kinds of key that runs make
@@ -58,9 +68,13 @@ class _LastResult(NamedTuple):
         return self.metadata.get("run", 0) + 1
 
 
-class _IndexedLevel(NamedTuple):
-    embedded: EmbeddedLevel
-    search_index: Index
+class _Carried(NamedTuple):
+    """What a run starts from. The masks are by fragment."""
+
+    state: State
+    joins: CarriedJoins | None
+    unsettled: np.ndarray  # to be worked on
+    reopened: np.ndarray  # those of them whose assembly was sound, and is solved again for the sake of new evidence
 
 
 def inputs_name(inventory: Inventory, plan: RunPlan) -> str:
@@ -99,10 +113,10 @@ def _solve(loaded: LoadedArchive, workers: Workers, log: VerdictLog, inputs: str
     if last.metadata.get("inputs") == inputs:
         return False
 
-    state = _starting_state(loaded, sides, levels)
-    unsettled, carried_joins = _carry_last_result(workers, state, last, log)
+    carried = _carry_last_result(loaded, workers, _starting_state(loaded, sides, levels), indexed, last, log)
+    state = carried.state
     constraints = constraints_of(log.standing().values(), state.placed)
-    rounds = Rounds(archive, workers, plan.settings, constraints, state, changed_in=unsettled.astype(int))
+    rounds = Rounds(archive, workers, plan.settings, constraints, state, changed_in=carried.unsettled.astype(int))
     rounds.make_locks(inventory.reader(), levels)
     for level in indexed:
         rounds.play(level.embedded, level.search_index)
@@ -110,7 +124,8 @@ def _solve(loaded: LoadedArchive, workers: Workers, log: VerdictLog, inputs: str
     frame_assemblies(workers, inventory.reader(), state, rounds.changed, loaded.areas_px)
     sources = name_sources(workers, levels, state, loaded.areas_px)
     placed = final_placements(state, sources, last.placed, last.next_run)
-    joins = workers.call(merge_joins, archive.segments, carried_joins, rounds.solved, placed, rounds.changed_in)
+    keep_same_shapes(placed, last.placed, carried.reopened, loaded.areas_px)
+    joins = workers.call(merge_joins, archive.segments, carried.joins, rounds.solved, placed, rounds.changed_in)
 
     metadata = plan.metadata() | _run_metadata(inputs, last, placed, levels, rounds)
     layout = _write_layout(archive, placed, last, metadata)
@@ -128,10 +143,10 @@ def _read_last_result(archive: Archive, plan: RunPlan) -> _LastResult:
     return _LastResult(archive.entries.get(LAYOUT), metadata, placed, carried, joins, amended_ids)
 
 
-def _update_indexes(loaded: LoadedArchive, workers: Workers, levels: Sequence[EmbeddedLevel]) -> list[_IndexedLevel]:
+def _update_indexes(loaded: LoadedArchive, workers: Workers, levels: Sequence[EmbeddedLevel]) -> list[IndexedLevel]:
     """A level that describes nothing has no index, and no rounds."""
     return [
-        _IndexedLevel(level, update_index(loaded.inventory, workers, level, loaded.plan.settings.search))
+        IndexedLevel(level, update_index(loaded.inventory, workers, level, loaded.plan.settings.search))
         for level in levels
         if level.described.any()
     ]
@@ -146,18 +161,45 @@ def _starting_state(loaded: LoadedArchive, sides: ReverseSides, levels: Sequence
     return state
 
 
+def _carry(loose: State, last: _LastResult, breakage: Breakage) -> tuple[State, np.ndarray]:
+    """The state with what is left of the last result put in, and the fragments to work on."""
+    state = loose.part(np.arange(len(loose.placed)))
+    unsettled = carry_over(state, last.carried, breakage) | np.isin(state.placed["id"], last.amended_ids)
+    return state, unsettled
+
+
 def _carry_last_result(
-    workers: Workers, state: State, last: _LastResult, log: VerdictLog
-) -> tuple[np.ndarray, CarriedJoins | None]:
-    """Puts into `state` what still holds. Returns the fragments to work on, and what is kept of the joins."""
-    kept = still_hold(state, last.carried)
+    loaded: LoadedArchive,
+    workers: Workers,
+    loose: State,
+    levels: Sequence[IndexedLevel],
+    last: _LastResult,
+    log: VerdictLog,
+) -> _Carried:
+    """Withdrawals and verdicts break the last result's assemblies first. Then new evidence reopens some."""
+    count = len(loose.placed)
+    if not last.joins:
+        return _Carried(loose, None, unsettled=np.ones(count, bool), reopened=np.zeros(count, bool))
+
+    kept = still_hold(loose, last.carried)
     breakage = no_breakage(len(last.carried))
-    if last.joins and (log.batches or not kept.all()):
+    if log.batches or not kept.all():
         constraints = constraints_of(log.standing().values(), last.carried)
         breakage = workers.call(overturn_stored, last.joins, last.carried, kept, constraints)
-    unsettled = carry_over(state, last.carried, breakage) | np.isin(state.placed["id"], last.amended_ids)
-    carried_joins = CarriedJoins(last.joins, last.carried["id"][kept], breakage.parts[kept]) if last.joins else None
-    return unsettled, carried_joins
+    state, broken = _carry(loose, last, breakage)
+
+    new = ~np.isin(loose.placed["id"], last.carried["id"][kept])
+    changed_materials = np.union1d(loose.placed["material"][new], last.carried["material"][~kept])
+    reopening = choose_reopening(loaded.archive, workers, levels, state, new, changed_materials, loaded.plan.settings)
+    reopening = reopening[~new]  # by the placements that are kept
+    if reopening.any():
+        places = np.flatnonzero(kept)[reopening > 0]
+        arguments = last.joins, last.carried[places], breakage.parts[places], reopening[reopening > 0]
+        breakage = broken_further(breakage, places, workers.call(reopen_stored, *arguments))
+
+    state, unsettled = _carry(loose, last, breakage)
+    joins = CarriedJoins(last.joins, last.carried["id"][kept], breakage.parts[kept])
+    return _Carried(state, joins, unsettled, reopened=unsettled & ~broken)
 
 
 def _run_metadata(
@@ -181,7 +223,7 @@ def _write_layout(archive: Archive, placed: np.ndarray, last: _LastResult, metad
     return Entry(archive.segments.write({"placements": placed, "before": former_assemblies}), metadata)
 
 
-def _needed_keys(plan: RunPlan, sides: ReverseSides, indexed: Sequence[_IndexedLevel]) -> set[str]:
+def _needed_keys(plan: RunPlan, sides: ReverseSides, indexed: Sequence[IndexedLevel]) -> set[str]:
     """Of what the next run can use again."""
     nodes = {key for level in plan.levels for key in level.keys}
     indexes = {key for level in indexed for key in level.search_index.keys}

@@ -19,11 +19,20 @@ class Breakage(NamedTuple):
     """What is left of some placements' assemblies once joins have been taken out. Both are by fragment."""
 
     parts: np.ndarray  # labels what still holds together
-    overturned: np.ndarray  # whether a verdict took a join from its assembly
+    overturned: np.ndarray  # whether a verdict or new evidence took a join from its assembly
 
 
 def no_breakage(count: int) -> Breakage:
     return Breakage(np.zeros(count, int), np.zeros(count, bool))
+
+
+def broken_further(breakage: Breakage, places: np.ndarray, further: Breakage) -> Breakage:
+    """`further` is of the placements at `places` alone, and parts at least what `breakage` does."""
+    parts = breakage.parts.copy()
+    parts[places] = len(parts) + further.parts
+    overturned = breakage.overturned.copy()
+    overturned[places] |= further.overturned
+    return Breakage(parts, overturned)
 
 
 def still_hold(state: State, before: np.ndarray) -> np.ndarray:

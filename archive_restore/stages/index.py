@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -42,6 +42,11 @@ class Index:
     quantizer: Segment
     parts: list[Segment]
     shards: int
+
+
+class IndexedLevel(NamedTuple):
+    embedded: EmbeddedLevel
+    search_index: Index
 
 
 def read_quantizer(store: Segments, segment: Segment) -> CoarseQuantizer:

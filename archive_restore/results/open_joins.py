@@ -1,0 +1,64 @@
+"""Which of a result's joins stand firm when new evidence touches their assembly, and which are open to a rival."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+import numpy as np
+
+from archive_restore.clustering.labelling import component_labels, without_gaps
+from archive_restore.matching.constraints import pair_keys
+from archive_restore.results.carry_over import Breakage
+from archive_restore.results.fragment_reader import find_ids
+from archive_restore.results.join_store import StoredJoins
+from archive_restore.results.joins import LocatedPairs, among
+
+LEAST_FIRM = 0.98  # the probability of a join that needs nobody's look
+
+
+class Reopening(IntEnum):
+    """What becomes of an assembly's joins. A locked one always stays."""
+
+    NONE = 0
+    OPEN_JOINS = 1  # it falls into its firm cores
+    ALL_JOINS = 2
+
+
+def on_loops(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Whether each edge of a graph lies on a cycle. Two edges between the same nodes count as one."""
+    import networkx as nx  # it is slow to import
+
+    graph = nx.Graph(zip(a.tolist(), b.tolist(), strict=True))
+    bridges = np.array(list(nx.bridges(graph)), int).reshape(-1, 2)
+    return ~np.isin(pair_keys(a, b), pair_keys(bridges[:, 0], bridges[:, 1]))
+
+
+def _stand_firm(used: LocatedPairs, placed: np.ndarray) -> np.ndarray:
+    """A join does if it is sure, and a loop of sure joins confirms it. The two sides of a piece are one node."""
+    reverse_sides, has_reverse = find_ids(placed["id"], placed["reverse_side"])
+    places = np.arange(len(placed))
+    piece_of = np.where(has_reverse, np.minimum(places, reverse_sides), places)
+    firm = (used.rows["probability"] >= LEAST_FIRM) | used.rows["locked"]
+    if firm.any():
+        firm[firm] = on_loops(piece_of[used.a[firm]], piece_of[used.b[firm]])
+    return firm
+
+
+def reopen_joins(used: LocatedPairs, placed: np.ndarray, reopening: np.ndarray) -> Breakage:
+    """What is left of some whole assemblies, which the `used` joins hold together. `reopening` is by fragment."""
+    stays = used.rows["locked"].copy()
+    in_part = reopening[used.a] == Reopening.OPEN_JOINS
+    stays[in_part] |= _stand_firm(used.where(in_part), placed)
+    parts = component_labels(len(placed), used.a[stays], used.b[stays])
+
+    assembly_of = without_gaps(placed["assembly"])
+    parted = parts[used.a] != parts[used.b]
+    has_split = np.isin(assembly_of, assembly_of[used.a[parted]])
+    return Breakage(parts, has_split | (reopening == Reopening.ALL_JOINS))
+
+
+def reopen_stored(stored: StoredJoins, placed: np.ndarray, parts: np.ndarray, reopening: np.ndarray) -> Breakage:
+    """A task: `reopen_joins` for the stored joins that lie within the `parts` that withdrawals and verdicts left."""
+    rows = np.concatenate([among(chunk[chunk["used"]], placed["id"]).rows for chunk in stored.parts()])
+    used = among(rows, placed["id"])
+    return reopen_joins(used.where(parts[used.a] == parts[used.b]), placed, reopening)
