@@ -22,7 +22,7 @@ from archive_restore.archive.segment_files import (
 from archive_restore.archive.segments import Segment
 from archive_restore.archive.spares import unpack_spare
 
-LASTING_KINDS = ("scans/", "catalogue/", "choices/", "repeats/")
+LASTING_KINDS = ("scans/", "catalogue/", "choices/", "repeats/", "lineage/")
 
 SegmentFiles = Mapping[str, Sequence[Listed]]  # by the segment's name
 

@@ -44,7 +44,9 @@ def write_tables(
     if out.is_inherited(QUESTIONS) and not _is_unanswered(out.read(QUESTIONS)):
         out.leave_alone(QUESTIONS)
     written = [_write_table(out, name, table) for name, table in files.items()]
-    # These two read the fragments' own rows of the archive, where damage may lie that the others never meet.
+    # These read other parts of the archive, where damage may lie that the rest never meet.
+    with failures.making("lineage.csv"):
+        written.append(_write_table(out, "lineage.csv", tables.lineage()))
     with failures.making("set_aside.csv"):
         written.append(_write_table(out, "set_aside.csv", tables.set_aside(notes)))
     if result.inventory.batches.fragments["slab"].any():

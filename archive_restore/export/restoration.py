@@ -43,6 +43,10 @@ class Restoration:
         """As `assemblies.csv`."""
         return _data_frame(self._tables.assemblies())
 
+    def lineage(self) -> pd.DataFrame:
+        """As `lineage.csv`: what each former assembly became."""
+        return _data_frame(self._tables.lineage())
+
     def image(self, assembly: str) -> np.ndarray:
         """(height, width, 4) uint8: the RGBA pixels of `assemblies/ID.png`."""
         order = drawing_order(self._result.fragments, self._result.assemblies.named(assembly))

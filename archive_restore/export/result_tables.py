@@ -21,6 +21,7 @@ from archive_restore.export.table_columns import (
     AssemblyRow,
     Column,
     JoinRow,
+    LineageRow,
     NoteRow,
     PlacementRow,
     QuestionRow,
@@ -30,7 +31,8 @@ from archive_restore.export.table_columns import (
     columns_of,
     guarded_text,
 )
-from archive_restore.results.output_ids import fragment_name
+from archive_restore.results.lineage import WITHDRAWN
+from archive_restore.results.output_ids import assembly_name, fragment_name
 from archive_restore.results.placed_joins import RIGHT, UNCHECKED, WRONG, PlacedJoins, piece_pairs
 from archive_restore.results.repeats import Mapped
 from archive_restore.results.result import Result
@@ -120,6 +122,13 @@ class Tables:
 
     def assemblies(self) -> Table:
         return _table_of_rows(AssemblyRow, self._assembly_rows(), self._catalogue.headings)
+
+    def lineage(self) -> Table:
+        rows = (
+            LineageRow(assembly_name(former), "" if now == WITHDRAWN else assembly_name(now), fragments)
+            for former, now, fragments in self._result.assemblies.lineage
+        )
+        return _table_of_rows(LineageRow, rows)
 
     def rejected(self) -> Table:
         scans = rejected_scans(self._result.inventory)

@@ -96,6 +96,12 @@ class AssemblyRow(NamedTuple):
     catalogue: Sequence[str]
 
 
+class LineageRow(NamedTuple):
+    former: str
+    assembly: str  # empty for fragments that were withdrawn
+    fragments: int
+
+
 class RejectedRow(NamedTuple):
     file: File
     reason: Text

@@ -28,6 +28,7 @@ from archive_restore.results.carry_over import (
 )
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.join_store import CarriedJoins, StoredJoins, merge_joins
+from archive_restore.results.lineage import keep_lineage
 from archive_restore.results.open_joins import reopen_stored
 from archive_restore.results.run_plan import RunPlan
 from archive_restore.results.run_state import State, loose_state
@@ -130,6 +131,7 @@ def _solve(loaded: LoadedArchive, workers: Workers, log: VerdictLog, inputs: str
     metadata = plan.metadata() | _run_metadata(inputs, last, placed, levels, rounds)
     layout = _write_layout(archive, placed, last, metadata)
     needed = _needed_keys(plan, sides, indexed) | set(metadata["first_candidates"])
+    keep_lineage(archive, last.placed, placed)
     _commit_result(archive, layout, joins, needed, last)
     return True
 

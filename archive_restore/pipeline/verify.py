@@ -168,6 +168,7 @@ class _Verification:
             "choices": "the remembered settings and weights are lost: give them again",
             "catalogue": "the catalogue's rows that waited for their files are lost: give it again",
             "repeats": "which scans show the same pieces is found again, except for scans that were erased",
+            "lineage": "what became of some earlier assemblies is lost",
         }[finding.key.partition("/")[0]]
         remains = {path: data for path, data in inspection.files.items() if data}
         record_loss(self.archive.folder, inspection.segment.name, f"{finding.faults[0]}: {what}", remains)

@@ -8,12 +8,14 @@ from functools import cached_property
 
 import numpy as np
 
-from archive_restore.archive.segments import Segment, Segments
+from archive_restore.archive.segments import Segment
 from archive_restore.clustering.labelling import members_of
 from archive_restore.errors import SettingsError
 from archive_restore.materials.drawing import Drawer
 from archive_restore.materials.registry import MATERIAL_BY_CODE, material_named
 from archive_restore.results.fragment_reader import find_ids
+from archive_restore.results.inventory import Inventory
+from archive_restore.results.lineage import WITHDRAWN, Descent, descents
 from archive_restore.results.output_ids import assembly_name, cluster_name
 from archive_restore.results.placed_fragments import PlacedFragments
 
@@ -41,9 +43,9 @@ class Assembly:
 class Assemblies:
     """Iterating gives those of the largest cluster first, and within a cluster the largest first."""
 
-    def __init__(self, fragments: PlacedFragments, store: Segments, layout: Segment) -> None:
+    def __init__(self, fragments: PlacedFragments, inventory: Inventory, layout: Segment) -> None:
         self._fragments = fragments
-        self._store = store
+        self._inventory = inventory
         self._layout = layout
 
     def __iter__(self) -> Iterator[Assembly]:
@@ -54,8 +56,21 @@ class Assemblies:
 
     def named(self, name: str) -> Assembly:
         if name not in self._by_name:
-            raise SettingsError(f"{name} is not an assembly of this archive")
+            raise SettingsError(self.why_not_here(name))
         return self._by_name[name]
+
+    def why_not_here(self, name: str) -> str:
+        """For an id that no assembly has now."""
+        heirs = [descent.assembly for descent in self.lineage if assembly_name(descent.former) == name]
+        if not heirs:
+            return f"{name} is not an assembly of this archive"
+        if heirs == [WITHDRAWN]:
+            return f"{name} is no more: its scans were withdrawn"
+        return f"{name} has become {', '.join(assembly_name(heir) for heir in heirs if heir != WITHDRAWN)}"
+
+    @cached_property
+    def lineage(self) -> list[Descent]:
+        return descents(self._inventory, self._fragments.placed)
 
     def holding(self, member: int) -> Assembly:
         labels = self._fragments.placed["assembly"]
@@ -105,7 +120,7 @@ class Assemblies:
     @cached_property
     def _former_labels(self) -> np.ndarray:
         """Each fragment's assembly in the run before, or else its own."""
-        (before,) = self._store.read([self._layout], "before")
+        (before,) = self._inventory.archive.segments.read([self._layout], "before")
         rows, was_placed = find_ids(before["id"], self._fragments.ids)
         labels = self._fragments.placed["assembly"].copy()
         labels[was_placed] = before["assembly"][rows[was_placed]]

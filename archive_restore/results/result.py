@@ -22,7 +22,7 @@ class Result:
         self.inventory = inventory
         self.metadata = last_metadata(archive)
         self.fragments = PlacedFragments(inventory, last_placements(archive))
-        self.assemblies = Assemblies(self.fragments, archive.segments, archive.segment(LAYOUT))
+        self.assemblies = Assemblies(self.fragments, inventory, archive.segment(LAYOUT))
         self._join_table = last_joins(archive)
         self._standing = log.standing()
 

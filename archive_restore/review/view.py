@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Any
 
@@ -42,10 +42,10 @@ class View:
 
     def member(self, name: str) -> int:
         """Of a fragment, or of one side of it, by its own id."""
-        return _place_of(name, self.fragments.ids, f"{name} is no fragment of this archive")
+        return _place_of(name, self.fragments.ids, "{} is no fragment of this archive".format)
 
     def assembly(self, name: str) -> Assembly:
-        number = _place_of(name, self.labels, f"{name} is no assembly of this archive; it may have changed since")
+        number = _place_of(name, self.labels, self.result.assemblies.why_not_here)
         return self.result.assemblies.holding(self.first_members[number])
 
     def members_with(self, member: int) -> np.ndarray:
@@ -130,11 +130,11 @@ class View:
         return {"questions": [self.describe_stored_join(row) for row in rows[:QUESTIONS_AT_ONCE]], "left": len(queue)}
 
 
-def _place_of(name: str, sorted_ids: np.ndarray, if_gone: str) -> int:
+def _place_of(name: str, sorted_ids: np.ndarray, why_not_here: Callable[[str], str]) -> int:
     """A name is a letter for its kind, and then the id in hexadecimal."""
     (place,), (is_known,) = find_ids(sorted_ids, np.array([int(name[1:], 16)], np.uint64))
     if not is_known:
-        raise GoneError(if_gone)
+        raise GoneError(why_not_here(name))
     return int(place)
 
 
