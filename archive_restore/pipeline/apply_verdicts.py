@@ -7,7 +7,8 @@ import numpy as np
 from archive_restore.archive.verdict_log import VerdictLog
 from archive_restore.pipeline.loaded_archive import LoadedArchive
 from archive_restore.pipeline.solve_again import solve_again
-from archive_restore.results.stored_result import Draft, last_metadata
+from archive_restore.results.lineage import keep_lineage
+from archive_restore.results.stored_result import Draft, last_metadata, last_placements
 from archive_restore.verdicts.outstanding import changes_between, outstanding
 from archive_restore.verdicts.overturning import constraints_of
 
@@ -39,5 +40,6 @@ def apply_verdicts(loaded: LoadedArchive, log: VerdictLog) -> bool:
         if not loaded.plan.continues(draft.metadata, draft.placed["material"]).all():
             break  # other settings or weights: the next run solves everything again, under the verdicts
         _catch_up(loaded, draft, log)
+        keep_lineage(loaded.archive, last_placements(loaded.archive), draft.placed)  # before any assembly's id goes
         amended |= draft.commit(len(log.batches))
     return amended
