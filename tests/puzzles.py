@@ -79,6 +79,12 @@ def quarters(wear_px=0):
     return scattered(Piece(outline + wear_px * inward_normals(outline, 2)) for outline in outlines)
 
 
+def sheet_in_pieces(columns, rows):
+    """Row by row, each piece in the sheet's own frame."""
+    corners = [(80 * column, 80 * row) for row in range(rows) for column in range(columns)]
+    return [Piece(wavy(rectangle(left, left + 80, top, top + 80))) for left, top in corners]
+
+
 def plug_and_hole(wear_px=0):
     """A lopsided piece, and one that surrounds it."""
     angles = np.linspace(0, 2 * np.pi, 400, endpoint=False)

@@ -1,7 +1,9 @@
 """Refinement, merging and the best-first policy, with a stand-in for the trees."""
 
 from dataclasses import replace
+from itertools import combinations
 
+import cv2
 import numpy as np
 import pytest
 from puzzles import (
@@ -14,6 +16,8 @@ from puzzles import (
     plug_and_hole,
     quarters,
     rectangle,
+    scattered,
+    sheet_in_pieces,
     true_pose,
     with_backs,
 )
@@ -26,8 +30,10 @@ from archive_restore.assembly.found_joins import contest, worth_reporting
 from archive_restore.assembly.refinement import refine_poses
 from archive_restore.assembly.upright import MARGIN_PX, upright
 from archive_restore.assembly.wear import WearPrior
+from archive_restore.geometry.curves import as_xy
 from archive_restore.geometry.poses import IDENTITY, compose
 from archive_restore.geometry.ribbon import POINTS_PER_NODE
+from archive_restore.matching.covering import any_covered
 from archive_restore.matching.feature_schema import OUTLINE_FEATURES
 from archive_restore.matching.join_scorer import CascadeScorer
 from archive_restore.matching.outlines import pair_pose
@@ -76,14 +82,14 @@ def test_refinement_closes_every_seam_of_a_loop():
     pieces = quarters()
     outlines, layout = laid_out(pieces, error=(np.exp(0.015j), 1 - 1j))
     assert worst_miss_px(pieces, layout) > 2
-    refine_poses(outlines, layout, EVERYONE, WearPrior.pull_to_zero)
+    refine_poses(outlines, layout, EVERYONE, WearPrior.pull_to_zero, bodies=EVERYONE)
     assert worst_miss_px(pieces, layout) < 0.5
 
 
 def test_refinement_puts_a_gap_that_no_move_can_close_down_to_wear():
     pieces = plug_and_hole(wear_px=1)
     outlines, layout = laid_out(pieces, error=(1 + 0j, 1 + 0j))
-    refine_poses(outlines, layout, np.array([0, 1]), WearPrior.pull_to_zero)
+    refine_poses(outlines, layout, np.array([0, 1]), WearPrior.pull_to_zero, bodies=np.arange(len(pieces)))
     assert layout.wear_px == pytest.approx([1, 1], abs=0.05)
     assert worst_miss_px(pieces, layout) < 0.1
 
@@ -94,7 +100,7 @@ def test_refinement_leaves_other_assemblies_alone():
     for a, b in ((0, 1), (2, 3)):
         layout.lay_against(a, b, compose(true_pose(pieces, a, b), (1 + 0j, 1 + 0j)))
     before = layout.translations.copy()
-    refine_poses(outlines, layout, np.array([0, 1]), WearPrior.pull_to_zero)
+    refine_poses(outlines, layout, np.array([0, 1]), WearPrior.pull_to_zero, bodies=np.arange(len(pieces)))
     assert (layout.translations != before).tolist() == [True, True, False, False]
 
 
@@ -182,6 +188,53 @@ def test_refinement_moves_a_rigid_body_as_one():
     refine_poses(outlines, layout, EVERYONE, WearPrior.pull_to_zero, bodies=np.array([0, 1, 2, 1]))
     assert pair_pose(layout, 1, 3, IDENTITY) == pytest.approx(locked, abs=1e-9)
     assert pair_pose(layout, 2, 3, IDENTITY) != pytest.approx(free, abs=0.1)
+
+
+def shared_area_px(layout, outlines, a, b):
+    """Of two placed pieces, each less half a bevel all round."""
+    shapes = []
+    for fragment in (a, b):
+        points = layout.rotations[fragment] * outlines.points_of(fragment) + layout.translations[fragment]
+        corners = np.rint(as_xy(points - layout.translations[a]) + 700).astype(np.int32)
+        shapes.append(cv2.erode(cv2.fillPoly(np.zeros((1400, 1400), np.uint8), [corners], 1), np.ones((5, 5))))
+    return np.count_nonzero(shapes[0] & shapes[1])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_no_two_pieces_of_an_assembly_overlap_even_if_sheets_were_torn_in_a_stack(seed):
+    rng = np.random.default_rng(seed)
+    stack = sheet_in_pieces(3, 2) * 3
+    pieces = scattered(replace(stack[k], strength=rng.uniform(0.7, 1)) for k in rng.permutation(len(stack))[:14])
+    pairs = [pair for pair in combinations(range(len(pieces)), 2) if rng.random() < 0.5]
+    assembler = new_assembler(pieces)
+    assemble(assembler, candidates(*pairs), assembler.settings, sure_only=False)
+    together = [pair for group in groups(assembler.layout) for pair in combinations(group, 2)]
+    assert len(together) > 5
+    assert max(shared_area_px(assembler.layout, assembler.outlines, a, b) for a, b in together) == 0
+
+
+def test_a_piece_is_found_on_another_whether_it_is_its_twin_or_lies_inside_it():
+    large = Piece(rectangle(0, 80))
+    outlines, layout = loose([large, large, Piece(rectangle(20, 60, 20, 60)), Piece(rectangle(77, 157))])
+    covered = [any_covered(outlines, layout, np.array([pair]), IDENTITY) for pair in ((0, 1), (0, 2), (2, 0), (0, 3))]
+    assert covered == [True, True, True, False]
+
+
+@pytest.mark.parametrize(("large_part", "assemblies"), [(100, 2), (10, 1)])
+def test_two_large_parts_that_have_drifted_apart_are_bent_to_fit(large_part, assemblies, monkeypatch):
+    monkeypatch.setattr("archive_restore.assembly.drift.LARGE_PART", large_part)
+    columns = 24
+    pieces = sheet_in_pieces(columns, 2)
+    matcher = matcher_of(pieces)
+    for b in range(1, columns):  # the upper row curls into an arc, while the lower one is straight
+        middle = 80 * b + 40j
+        turn = np.exp(0.012j)
+        matcher.layout.lay_against(b - 1, b, (turn, middle - turn * middle))
+        matcher.layout.lay_against(columns, columns + b, IDENTITY)
+    assembler = OutlineAssembler(matcher, WearPrior(), CascadeScorer(OUTLINE_FEATURES, by_similarity))
+    facing = candidates(*((b, columns + b) for b in range(columns)))
+    assemble(assembler, facing, assembler.settings, sure_only=False)
+    assert len(groups(matcher.layout)) == assemblies
 
 
 def test_the_backs_follow_the_fronts():

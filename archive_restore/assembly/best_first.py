@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import deepcopy
 
 import numpy as np
 
 from archive_restore.assembly.borders import BORDER_PROBABILITY, between_whole_sheets, may_be_borders
 from archive_restore.assembly.closed_seams import close_seams
+from archive_restore.assembly.drift import DriftedSeam, drifted_seams
 from archive_restore.assembly.found_joins import FOUND, LEAST_REPORTED, LOOSE_QUOTA, worth_reporting
 from archive_restore.assembly.merging import Merger
 from archive_restore.assembly.open_seams import OpenSeams
-from archive_restore.assembly.refinement import refine_poses
+from archive_restore.assembly.refinement import bend_together, refine_poses
 from archive_restore.assembly.wear import WearPrior
+from archive_restore.geometry.poses import IDENTITY
 from archive_restore.matching.join_scorer import JoinScorer
+from archive_restore.matching.outlines import pair_pose
 from archive_restore.matching.reverse_sides import gather_backs
 from archive_restore.matching.seam_matcher import SeamMatcher
+from archive_restore.matching.seams import POSE_HYPOTHESIS
 
 SMALL_ASSEMBLY = 4  # the fragments of one no larger than this still count as lacking a place
 
@@ -38,27 +43,27 @@ class OutlineAssembler:
         self.outlines = matcher.outlines
         self.layout = matcher.layout
         self.settings = matcher.settings
+        bodies = matcher.batch.bodies
+        self.bodies = np.arange(len(matcher.batch.nodes)) if bodies is None else bodies
         self.open = OpenSeams(matcher, scorer)
         self.merger = Merger(matcher, wear)
+        self.proposed = np.empty(0, POSE_HYPOTHESIS)  # each as its pair alone would have it, vetoed or not
         self.made = [np.empty(0, FOUND)]
         gather_backs(self.outlines, self.layout)
         self._close(np.flatnonzero(self.layout.assembly_sizes() > 1))
 
     def add_candidates(self, candidates: np.ndarray) -> None:
-        self.open.add(self.matcher.propose(candidates))
+        hypotheses = self.matcher.propose(candidates)
+        self.proposed = np.concatenate([self.proposed, hypotheses], dtype=POSE_HYPOTHESIS)
+        self.open.add(hypotheses)
 
     def join(self, sure_only: bool) -> None:
         while True:
             rows = self._next_joins(sure_only)
-            if not len(rows):
+            if len(rows):
+                self._make(rows)
+            elif sure_only or not self._join_drifted_parts():
                 return
-            sizes_before = self.layout.assembly_sizes()
-            self._merge_best_first(rows)
-            grown = np.flatnonzero(self.layout.assembly_sizes() > sizes_before)
-            if self.settings.joint_refinement and len(grown):
-                refine_poses(self.outlines, self.layout, grown, self.wear.pull_to_zero, self.matcher.batch.bodies)
-            self._close(grown)
-            self.open.refresh(grown)
 
     def snap(self, a: int, b: int, rotation: complex, translation: complex) -> np.ndarray:
         return self.matcher.snap(a, b, (rotation, translation))
@@ -85,6 +90,42 @@ class OutlineAssembler:
         borders = waiting & between_whole_sheets(self.outlines, self.layout, seams)
         probabilities[borders] = np.minimum(probabilities[borders], BORDER_PROBABILITY)
         return top_tier(probabilities, thresholds)
+
+    def _make(self, rows: np.ndarray) -> None:
+        """Joins by these open seams, refines what has grown, and verifies its seams again."""
+        sizes_before = self.layout.assembly_sizes()
+        self._merge_best_first(rows)
+        grown = np.flatnonzero(self.layout.assembly_sizes() > sizes_before)
+        if self.settings.joint_refinement and len(grown):
+            refine_poses(self.outlines, self.layout, grown, self.wear.pull_to_zero, self.bodies)
+        self._close(grown)
+        self.open.refresh(grown)
+
+    def _join_drifted_parts(self) -> bool:
+        """Returns whether it joined two. Bending them to fit is a kind of joint refinement."""
+        seams = drifted_seams(self.matcher, self.proposed) if self.settings.joint_refinement else ()
+        return any(self._bend_and_join(seam) for seam in seams)
+
+    def _bend_and_join(self, seam: DriftedSeam) -> bool:
+        """Once the two are bent to fit, their seam must pass like any other. If it does not, they are put back."""
+        layout = self.layout
+        a, b = seam.hypotheses[["a", "b"]][0].tolist()
+        both = np.union1d(layout.members(a), layout.members(b))
+        unbent = deepcopy(layout)
+        layout.move(layout.members(b), b, seam.pose)  # into the frame of a, and still an assembly of its own
+        bend_together(self.outlines, layout, both, self.wear.pull_to_zero, self.bodies, seam.ties)
+
+        as_bent = seam.hypotheses.copy()
+        as_bent["rotation"], as_bent["translation"] = pair_pose(layout, as_bent["a"], as_bent["b"], IDENTITY)
+        self.open.add(as_bent)
+        between_them = self.open.between_assemblies_of(as_bent)
+        self._make(top_tier(self.open.probabilities, self.settings.thresholds, eligible=between_them))
+        if layout.assembly_of[a] == layout.assembly_of[b]:
+            return True
+        for column, before in zip(layout, unbent, strict=True):
+            column[:] = before
+        self.open.refresh(both)
+        return False
 
     def _merge_best_first(self, rows: np.ndarray) -> None:
         layout = self.layout

@@ -9,6 +9,7 @@ import numpy as np
 from archive_restore.assembly.wear import WearPrior
 from archive_restore.geometry.poses import IDENTITY, Pose
 from archive_restore.geometry.ribbon import POINTS_PER_NODE
+from archive_restore.matching.covering import any_covered
 from archive_restore.matching.group_fitting import VETOED, GroupFit, fit_groups
 from archive_restore.matching.outlines import pair_pose
 from archive_restore.matching.reverse_sides import joins_own_back, mirrored_pose, two_sided_anchors
@@ -93,7 +94,11 @@ class Merger:
         fixed = self.layout.members(a)
         moving = self.layout.members(b)
         fit = fit_groups(self.outlines, self.layout, fixed, moving, pose, self.settings.overlap_veto)
-        return _Move(a, moving, fit.pose if refit else pose, fit, fit.contacts[fit.contacts["seam"]])
+        if refit:
+            pose = fit.pose
+        if self.settings.overlap_veto and any_covered(self.outlines, self.layout, fit.pairs, pose):
+            fit = fit._replace(score=VETOED)
+        return _Move(a, moving, pose, fit, fit.contacts[fit.contacts["seam"]])
 
     def _places(self, hypothesis: np.void, moves: list[_Move]) -> Places:
         """The hypothesis's own pair comes first, however little it touches."""

@@ -28,8 +28,11 @@ class OpenSeams:
 
     def add(self, hypotheses: np.ndarray) -> None:
         """Verifies new hypotheses, together with the open seams between the same assemblies, which they may repeat."""
-        same_assemblies = np.isin(self._assembly_pairs(self.seams.hypotheses), self._assembly_pairs(hypotheses))
-        self._verify_again(same_assemblies, hypotheses)
+        self._verify_again(self.between_assemblies_of(hypotheses), hypotheses)
+
+    def between_assemblies_of(self, hypotheses: np.ndarray) -> np.ndarray:
+        """Whether each open seam is between the same two assemblies as one of these."""
+        return np.isin(self._assembly_pairs(self.seams.hypotheses), self._assembly_pairs(hypotheses))
 
     def refresh(self, changed: np.ndarray) -> None:
         """Verifies the seams of the `changed` fragments again, and drops those that now lie within one assembly."""

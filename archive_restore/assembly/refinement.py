@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 from scipy.sparse import coo_array, eye_array
@@ -10,10 +12,12 @@ from scipy.sparse.linalg import spsolve
 from archive_restore.assembly.closed_seams import inner_contacts, neighbours
 from archive_restore.matching.fitting import LEVER_PX, lever, robust_weights
 from archive_restore.matching.outlines import Layout, Outlines
-from archive_restore.matching.seams import SHORTEST_SEAM_NODES
+from archive_restore.matching.seams import POSE_HYPOTHESIS, SHORTEST_SEAM_NODES, fragment_pairs
 
 ROBUST_SCALES_PX = (2.5, 1.5, 1.0)  # one Gauss-Newton step at each: see `robust_weights`
 DAMPING = 0.05  # keeps a fragment that touches by a mere corner from swinging about it
+BENDING_DAMPING = 1e-4  # over thousands of fragments, the usual damping would hold an assembly all but rigid
+TIE_WEIGHT = 5.0  # a tie pulls about as hard as a short seam
 
 # What a step changes of each fragment. The rotation is about its body's centre, and measured at `LEVER_PX` from there.
 STEP_FIELDS = ("x_px", "y_px", "rotation_px", "wear_px")
@@ -22,6 +26,13 @@ UNKNOWNS = len(STEP_FIELDS)
 PAIR_UNKNOWNS = 2 * UNKNOWNS  # those of a, then those of b
 WEAR_OF_A = STEP_FIELDS.index("wear_px")
 WEAR_OF_B = UNKNOWNS + WEAR_OF_A
+
+
+class _Equations(NamedTuple):
+    """Some pairs' shares of the normal equations."""
+
+    blocks: np.ndarray  # (pairs, PAIR_UNKNOWNS, PAIR_UNKNOWNS)
+    sides: np.ndarray  # (pairs, PAIR_UNKNOWNS)
 
 
 @njit(cache=True, fastmath=True)
@@ -76,12 +87,14 @@ def _own_unknowns(members: np.ndarray, bodies: np.ndarray) -> np.ndarray:
     return unknowns
 
 
-def _solve(blocks: np.ndarray, sides: np.ndarray, unknowns: np.ndarray, fragment_count: int) -> np.ndarray:
+def _solve(
+    blocks: np.ndarray, sides: np.ndarray, unknowns: np.ndarray, fragment_count: int, damping: float
+) -> np.ndarray:
     """Adds up the pairs' shares of the normal equations, and solves them."""
     size = UNKNOWNS * fragment_count
     rows = np.repeat(unknowns, PAIR_UNKNOWNS, axis=1).ravel()
     columns = np.tile(unknowns, PAIR_UNKNOWNS).ravel()
-    system = coo_array((blocks.ravel(), (rows, columns)), (size, size)).tocsc() + DAMPING * eye_array(size)
+    system = coo_array((blocks.ravel(), (rows, columns)), (size, size)).tocsc() + damping * eye_array(size)
     right_hand_side = np.bincount(unknowns.ravel(), sides.ravel(), size)
     return spsolve(system, right_hand_side)
 
@@ -94,24 +107,67 @@ def _take_steps(layout: Layout, members: np.ndarray, centres: np.ndarray, steps:
     layout.wear_px[members] += steps["wear_px"]
 
 
+def _tie_equations(layout: Layout, ties: np.ndarray, centres: np.ndarray) -> _Equations:
+    """Each tie asks to bring the middle of its seam on b to where its pose has it on a, in x and in y."""
+    a = ties["a"]
+    b = ties["b"]
+    on_a = layout.rotations[a] * (ties["rotation"] * ties["place"] + ties["translation"]) + layout.translations[a]
+    on_b = layout.rotations[b] * ties["place"] + layout.translations[b]
+    # (ties, PAIR_UNKNOWNS): how far a unit of each unknown moves the one against the other
+    moves = np.hstack([-_moves_per_unit(on_a - centres[a]), _moves_per_unit(on_b - centres[b])])
+    blocks = (moves.conj()[:, :, None] * moves[:, None, :]).real
+    sides = (moves.conj() * (on_a - on_b)[:, None]).real
+    return _Equations(TIE_WEIGHT * blocks, TIE_WEIGHT * sides)
+
+
+def _moves_per_unit(arms: np.ndarray) -> np.ndarray:
+    """(arms, UNKNOWNS): how each of `STEP_FIELDS` moves the end of an arm from its body's centre."""
+    return np.stack(np.broadcast_arrays(1, 1j, 1j * arms / LEVER_PX, 0), axis=1)
+
+
+def _refine(
+    outlines: Outlines,
+    layout: Layout,
+    members: np.ndarray,
+    wear_pull_to_zero: float,
+    bodies: np.ndarray,
+    ties: np.ndarray,
+    damping: float,
+) -> None:
+    pairs = _pairs_with_seams(outlines, layout, members)
+    own_unknowns = _own_unknowns(members, bodies)
+    pairs_and_ties = np.concatenate([pairs, fragment_pairs(ties)])
+    pair_unknowns = own_unknowns[np.searchsorted(members, pairs_and_ties)].reshape(-1, PAIR_UNKNOWNS)
+    for scale_px in ROBUST_SCALES_PX:
+        centres = (layout.rotations * outlines.centres + layout.translations)[bodies]
+        blocks = np.zeros((len(pairs_and_ties), PAIR_UNKNOWNS, PAIR_UNKNOWNS))
+        sides = np.zeros((len(pairs_and_ties), PAIR_UNKNOWNS))
+        _add_contacts(blocks, sides, inner_contacts(outlines, layout, pairs), centres, scale_px)
+        _add_wear_prior(blocks, sides, pairs, layout.wear_px, wear_pull_to_zero)
+        if len(ties):
+            blocks[len(pairs) :], sides[len(pairs) :] = _tie_equations(layout, ties, centres)
+        solution = _solve(blocks, sides, pair_unknowns, len(members), damping)
+        steps = solution[own_unknowns.ravel()].view(STEP)
+        _take_steps(layout, members, centres[members], steps)
+
+
 def refine_poses(
-    outlines: Outlines, layout: Layout, members: np.ndarray, wear_pull_to_zero: float, bodies: np.ndarray | None = None
+    outlines: Outlines, layout: Layout, members: np.ndarray, wear_pull_to_zero: float, bodies: np.ndarray
 ) -> None:
     """Moves `members`, which are whole assemblies in rising order, until their seams close as well as they all can.
 
     Fragments with the same first member in `bodies` move as one.
     """
-    if bodies is None:
-        bodies = np.arange(len(layout.assembly_of))
-    pairs = _pairs_with_seams(outlines, layout, members)
-    own_unknowns = _own_unknowns(members, bodies)
-    pair_unknowns = own_unknowns[np.searchsorted(members, pairs)].reshape(-1, PAIR_UNKNOWNS)
-    for scale_px in ROBUST_SCALES_PX:
-        centres = (layout.rotations * outlines.centres + layout.translations)[bodies]
-        blocks = np.zeros((len(pairs), PAIR_UNKNOWNS, PAIR_UNKNOWNS))
-        sides = np.zeros((len(pairs), PAIR_UNKNOWNS))
-        _add_contacts(blocks, sides, inner_contacts(outlines, layout, pairs), centres, scale_px)
-        _add_wear_prior(blocks, sides, pairs, layout.wear_px, wear_pull_to_zero)
-        solution = _solve(blocks, sides, pair_unknowns, len(members))
-        steps = solution[own_unknowns.ravel()].view(STEP)
-        _take_steps(layout, members, centres[members], steps)
+    _refine(outlines, layout, members, wear_pull_to_zero, bodies, np.empty(0, POSE_HYPOTHESIS), DAMPING)
+
+
+def bend_together(
+    outlines: Outlines,
+    layout: Layout,
+    members: np.ndarray,
+    wear_pull_to_zero: float,
+    bodies: np.ndarray,
+    ties: np.ndarray,
+) -> None:
+    """Like `refine_poses`, for two assemblies in one frame, while pose hypotheses tie pairs of them to each other."""
+    _refine(outlines, layout, members, wear_pull_to_zero, bodies, ties, BENDING_DAMPING)

@@ -103,6 +103,23 @@ def _depth_px(offset: complex, squared: float) -> float:
     return np.sign(offset.real) * np.sqrt(squared)
 
 
+@njit(cache=True, fastmath=True)
+def count_inside(outlines: Outlines, fragment: int, places: np.ndarray) -> int:
+    """How many of these places, in a fragment's own frame, lie inside its outline."""
+    points = outlines.points
+    grid = outlines.grids[fragment]
+    first_point = POINTS_PER_NODE * outlines.starts[fragment]
+    end_point = POINTS_PER_NODE * outlines.starts[fragment + 1]
+    count = 0
+    for z in places:
+        cell = _cell_at(grid, z)
+        if cell >= 0:
+            point, squared = _nearest_point(points, z, first_point + outlines.cells[cell], first_point, end_point)
+            offset = (z - points[point]) * outlines.normals[point].conjugate()
+            count += offset.real > INSIDE_COSINE * np.sqrt(squared)
+    return count
+
+
 @njit(cache=True, inline="always")
 def _peak_nodes(behind: float, here: float, ahead: float) -> float:
     """Where the parabola through the similarities of three nodes in a row has its top, from -1 to 1."""

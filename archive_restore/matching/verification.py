@@ -141,7 +141,7 @@ def _refit_and_measure(
     return lengths, gaps_px, _concatenated(contacts, lengths.sum())
 
 
-def _in_fitting_order(layout: Layout, hypotheses: np.ndarray) -> np.ndarray:
+def in_fitting_order(layout: Layout, hypotheses: np.ndarray) -> np.ndarray:
     """A copy in which `a` is in the larger assembly, sorted by pair of assemblies and then by falling score."""
     assembly_of = layout.assembly_of
     precedence = layout.assembly_sizes() * len(assembly_of) + assembly_of
@@ -169,7 +169,7 @@ def verify_hypotheses(
     outlines: Outlines, layout: Layout, hypotheses: np.ndarray, schema: Schema, settings: AssemblySettings
 ) -> Verified:
     """The distinct seams that these hypotheses stand for, less those that overlap or have no support."""
-    hypotheses = _in_fitting_order(layout, hypotheses)
+    hypotheses = in_fitting_order(layout, hypotheses)
     groups = _whole_assemblies(outlines, layout) if settings.group_matching else _single_fragments(layout)
     records = blank_records(len(hypotheses), SEAM_RECORD)
     lengths, gaps_px, contacts = _refit_and_measure(
