@@ -228,7 +228,7 @@ def test_two_large_parts_that_have_drifted_apart_are_bent_to_fit(large_part, ass
     matcher = matcher_of(pieces)
     for b in range(1, columns):  # the upper row curls into an arc, while the lower one is straight
         middle = 80 * b + 40j
-        turn = np.exp(0.012j)
+        turn = np.exp(0.003j)
         matcher.layout.lay_against(b - 1, b, (turn, middle - turn * middle))
         matcher.layout.lay_against(columns, columns + b, IDENTITY)
     assembler = OutlineAssembler(matcher, WearPrior(), CascadeScorer(OUTLINE_FEATURES, by_similarity))

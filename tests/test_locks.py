@@ -1,5 +1,6 @@
 """Locks are made on real archives, in this process, and then left to the assemblers."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -56,6 +57,7 @@ class Bench:
         settings = self.loaded.plan.settings.assembly
         for embedded in self.loaded.levels:
             context = TaskContext(embedded.reader, self.state, embedded.level.scale, self.constraints, settings)
+            context = replace(context, scans=self.loaded.inventory.reader())
             self.state.take(self.everyone, LoadedPartition(context, self.everyone).solve(candidates).placed)
 
     def held(self):
@@ -145,14 +147,14 @@ def test_strips_locked_across_a_gap_keep_it_as_their_page_grows(strips):
     assert strips.state.sizes[page[4:7]].tolist() == [len(page) - 1, 1, len(page) - 1]
 
 
-def test_a_blank_strip_is_locked_and_moves_with_its_page(strips):
+def test_a_blank_strip_is_locked_moves_with_its_page_and_is_not_covered(strips):
     page = strips.page()
     blank = np.flatnonzero(strips.result["blank"])[0]
-    strips.result[blank]["translation"] = strips.centre(strips.result, page[0]) - strips.centre(strips.result, blank)
-    strips.rule(strips.in_place(page[0], blank, shift=-200))
+    in_place_of_sixth = strips.centre(strips.result, page[5]) - strips.centre(strips.result, blank)
+    strips.rule(strips.in_place(page[4], blank, shift=in_place_of_sixth))
     strips.assemble()
     assert strips.held() == [True]
-    assert strips.state.sizes[blank] == len(page) + 1
+    assert strips.state.sizes[[blank, page[5]]].tolist() == [6, len(page) - 5]
 
 
 @pytest.mark.parametrize(("gap_px", "drawn_px"), [(1, 0), (8, 8), (50, 50)])

@@ -47,7 +47,7 @@ class Merger:
         Returns a join for each pair of fragments that this brings together, or None if it changed nothing.
         """
         moves = self._plan(hypothesis)
-        if not moves or self._is_banned(hypothesis, moves[0]):
+        if not moves or self._goes_against_verdict(hypothesis, moves[0]):
             return None
         places = self._places(hypothesis, moves)
         a, b = np.array(list(places)).T
@@ -81,14 +81,15 @@ class Merger:
             return []
         return [fronts, backs]
 
-    def _is_banned(self, hypothesis: np.void, fronts: _Move) -> bool:
-        """Its assemblies may have grown since it was verified, and its pose has been refitted."""
-        if not len(self.batch.constraints):
+    def _goes_against_verdict(self, hypothesis: np.void, fronts: _Move) -> bool:
+        """Whether, as it has been refitted, it brings about a banned pose or covers a locked fragment."""
+        if not len(self.batch.constraints) and self.batch.obstacles is None:
             return False
         refitted = np.array([hypothesis])
         pose = pair_pose(self.layout, hypothesis["a"], hypothesis["b"], fronts.pose)
         refitted["rotation"], refitted["translation"] = pose
-        return bool(self.banned_poses.rule_out(self.layout, refitted).any())
+        is_obstructed = self.batch.obstacles is not None and self.batch.obstacles(self.layout, refitted).any()
+        return bool(is_obstructed or self.banned_poses.rule_out(self.layout, refitted).any())
 
     def _try_move(self, a: int, b: int, pose: Pose, refit: bool) -> _Move:
         fixed = self.layout.members(a)

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from archive_restore.matching.constraints import CONSTRAINT, among_constraints, never_neighbours
 
+if TYPE_CHECKING:
+    from archive_restore.matching.outlines import Layout
+
 UNKNOWN_MM_PER_PX = 0.7  # at the working scale, as for pieces about the size of a palm
+
+# Says, of each pose hypothesis in a layout, whether something that the batch does not hold is in its way.
+Obstacles = Callable[["Layout", np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,7 @@ class FragmentBatch:
     mm_per_px: float = UNKNOWN_MM_PER_PX
     constraints: np.ndarray = field(default_factory=lambda: np.empty(0, CONSTRAINT))
     bodies: np.ndarray | None = None  # (fragments,): the first of those that locks fix each to; by default itself
+    obstacles: Obstacles | None = None
 
     @property
     def counts(self) -> np.ndarray:

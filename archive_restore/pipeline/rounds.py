@@ -31,6 +31,7 @@ class Rounds:
 
     archive: Archive
     workers: Workers
+    scans: FragmentReader
     settings: Settings
     constraints: np.ndarray
     state: State
@@ -47,7 +48,7 @@ class Rounds:
     def _next_number(self) -> int:
         return len(self.solved) + 1
 
-    def make_locks(self, scans: FragmentReader, levels: Sequence[EmbeddedLevel]) -> None:
+    def make_locks(self, levels: Sequence[EmbeddedLevel]) -> None:
         """In a round of their own, before those of any level."""
         state = self.state
         locks = unmade_locks(self.constraints, state)
@@ -55,7 +56,7 @@ class Rounds:
             return
         number = self._next_number
         partitioning = partition_pairs(state.sheets, locks["a"], locks["b"], self.settings.cluster_fragments)
-        context = LockContext(scans, described_at(levels), state, self.constraints, self.settings.assembly)
+        context = LockContext(self.scans, described_at(levels), state, self.constraints, self.settings.assembly)
         basis = digest([(embedded.level.join_digest, embedded.level.descriptor_digest) for embedded in levels])
         solved = lock_partitions(self.archive, self.workers, context, partitioning, basis, number)
         self._take(partitioning, solved)
@@ -101,7 +102,8 @@ class Rounds:
         state = self.state
         number = self._next_number
 
-        context = TaskContext(embedded.reader, state, level.scale, self.constraints, self.settings.assembly, sure_only)
+        settings = self.settings.assembly
+        context = TaskContext(embedded.reader, state, level.scale, self.constraints, settings, sure_only, self.scans)
         basis = digest(candidate_keys, level.join_digest, level.descriptor_digest, sure_only)
         solved = assemble_partitions(self.archive, self.workers, context, partitioning, basis, number)
         return self._take(partitioning, solved)

@@ -117,8 +117,16 @@ def _solve(loaded: LoadedArchive, workers: Workers, log: VerdictLog, inputs: str
     carried = _carry_last_result(loaded, workers, _starting_state(loaded, sides, levels), indexed, last, log)
     state = carried.state
     constraints = constraints_of(log.standing().values(), state.placed)
-    rounds = Rounds(archive, workers, plan.settings, constraints, state, changed_in=carried.unsettled.astype(int))
-    rounds.make_locks(inventory.reader(), levels)
+    rounds = Rounds(
+        archive,
+        workers,
+        inventory.reader(),
+        plan.settings,
+        constraints,
+        state,
+        changed_in=carried.unsettled.astype(int),
+    )
+    rounds.make_locks(levels)
     for level in indexed:
         rounds.play(level.embedded, level.search_index)
 

@@ -105,7 +105,8 @@ def _assemble_level(
     described = embedded.described[numbers]
     candidates = candidates[described[candidates["a"]] & described[candidates["b"]]]
     reader = embedded.reader.part(numbers)
-    context = TaskContext(reader, state, embedded.level.scale, constraints, loaded.plan.settings.assembly)
+    scans = loaded.inventory.reader().part(numbers)
+    context = TaskContext(reader, state, embedded.level.scale, constraints, loaded.plan.settings.assembly, scans=scans)
     found = []
     for members in partition_pairs(state.sheets, candidates["a"], candidates["b"], bound=1).members:
         solved = LoadedPartition(context, members).solve(candidates)

@@ -21,7 +21,7 @@ from archive_restore.settings import AssemblySettings
 
 if TYPE_CHECKING:
     from archive_restore.assembly.assembler import Assembler
-    from archive_restore.matching.fragment_batch import FragmentBatch
+    from archive_restore.matching.fragment_batch import FragmentBatch, Obstacles
     from archive_restore.matching.join_scorer import JoinScorer
     from archive_restore.matching.outlines import Layout
 
@@ -38,12 +38,14 @@ class TaskContext:
     constraints: np.ndarray
     settings: AssemblySettings
     sure_only: bool = False
+    scans: FragmentReader | None = None  # for the masks of locked fragments. Without it, an assembler may cover those
 
     def part(self, numbers: np.ndarray) -> TaskContext:
         """For these sorted fragments alone, numbered afresh."""
         return replace(
             self,
             reader=self.reader.part(numbers),
+            scans=self.scans.part(numbers) if self.scans else None,
             state=self.state.part(numbers),
             constraints=renumbered(self.constraints, numbers),
         )
@@ -92,6 +94,7 @@ class LoadedPartition:
         self.members = fragments[self._described]
         self._zooms = context.state.placed["scale"][self.members] * context.scale.zoom  # from each one's mask
         self._bodies = self._rigid_bodies()
+        self._guides = _guides(first_members(context.state.assembly_of[fragments]), self._bodies, self._described)
         self.batch = self._read_batch([outline for outline in nodes if len(outline)])
         self.layout = self._starting_layout()
 
@@ -100,6 +103,24 @@ class LoadedPartition:
         state = self.context.state.part(self._fragments)
         constraints = renumbered(self.context.constraints, self._fragments)
         return rigid_bodies(constraints[are_held(constraints, state)], state)
+
+    def _obstacles(self) -> Obstacles | None:
+        """The locked fragments that move with this level's, and are not described themselves."""
+        is_guided = self._described[self._guides]
+        hidden = is_guided & ~self._described & (group_sizes(self._bodies) > 1)
+        if not hidden.any() or self.context.scans is None:
+            return None
+        from archive_restore.stages.locked_obstacles import LockedObstacles
+
+        numbers = self._fragments[is_guided]
+        return LockedObstacles(
+            scans=self.context.scans.part(numbers),
+            state=self.context.state.part(numbers),
+            guides=np.searchsorted(numbers, self._fragments[self._guides[is_guided]]),
+            seen=self._described[is_guided],
+            hidden=hidden[is_guided],
+            zoom=self.context.scale.zoom,
+        )
 
     def _read_batch(self, nodes: list[np.ndarray]) -> FragmentBatch:
         from archive_restore.matching.fragment_batch import UNKNOWN_MM_PER_PX, FragmentBatch
@@ -116,6 +137,7 @@ class LoadedPartition:
             mm_per_px=MM_PER_INCH / (scale.dpi * scale.zoom) if scale.dpi else UNKNOWN_MM_PER_PX,
             constraints=self.to_local(self.context.constraints),
             bodies=first_members(self._bodies[self._described]),
+            obstacles=self._obstacles(),
         )
 
     def _starting_layout(self) -> Layout:
@@ -195,7 +217,7 @@ class LoadedPartition:
         placed["free"][described, scale.number] = free_masks(self.layout.free, self.batch.counts)
 
         assembly_before = first_members(self.context.state.assembly_of[self._fragments])
-        guides = _guides(assembly_before, self._bodies, described)
+        guides = self._guides
         _move_with_guides(placed, before, ~described, guides[~described])
 
         labels = len(placed) + assembly_before  # past the layout's, for assemblies with no described member

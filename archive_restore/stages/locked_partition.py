@@ -9,28 +9,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from archive_restore.archive.tables import JOIN, unpack_mask
+from archive_restore.archive.tables import JOIN
 from archive_restore.assembly.rigid_joins import RigidJoiner
-from archive_restore.assembly.silhouettes import Silhouettes
 from archive_restore.clustering.labelling import first_members
 from archive_restore.geometry.curves import unit
 from archive_restore.matching.constraints import among_constraints, has_pose, same_poses
-from archive_restore.matching.outlines import Layout, loose_layout
 from archive_restore.matching.reverse_sides import MaskSides
 from archive_restore.matching.seams import POSE_HYPOTHESIS
-from archive_restore.materials.registry import MATERIAL_BY_CODE
 from archive_restore.results.held_locks import are_held, rigid_bodies, unmade_locks
 from archive_restore.results.joins import renumbered, surest_first
 from archive_restore.results.run_state import NO_REVERSE_SIDE, State
 from archive_restore.retrieval.votes import CANDIDATE
 from archive_restore.stages.loaded_partition import LoadedPartition, Solved, TaskContext
 from archive_restore.stages.lock_context import DescribedAt, LockContext
+from archive_restore.stages.locked_obstacles import mask_layout, read_silhouettes
 
 LIKELY = 0.5  # neighbours are joined by a seam that is likelier right than wrong
 
 
-def _mask_zooms(context: LockContext) -> np.ndarray:
-    """From each mask to the coarsest level that describes it; or to its material's coarsest, if none does."""
+def _working_zooms(context: LockContext) -> np.ndarray:
+    """For each fragment, that of the coarsest level that describes it; or of its material's coarsest, if none does."""
     placed = context.state.placed
     zooms = np.ones(len(placed))
     finest_first = sorted(context.levels, key=lambda level: -level.scale.zoom)
@@ -38,28 +36,7 @@ def _mask_zooms(context: LockContext) -> np.ndarray:
         zooms[placed["material"] == level.scale.material.code] = level.scale.zoom
     for level in finest_first:
         zooms[level.described] = level.scale.zoom
-    return zooms * placed["scale"]
-
-
-def _read_silhouettes(context: LockContext) -> Silhouettes:
-    def read_mask(fragment: int) -> np.ndarray:
-        (packed,) = context.scans.read("masks", np.array([fragment]))
-        return unpack_mask(packed)
-
-    codes = context.state.placed["material"].tolist()
-    hulls = context.scans.read("hulls", np.arange(len(codes)))
-    most_covered = np.array([MATERIAL_BY_CODE[code].rules.most_covered_share for code in codes])
-    return Silhouettes(hulls, read_mask, _mask_zooms(context), most_covered)
-
-
-def _mask_layout(state: State) -> Layout:
-    """Its poses take masks into their assemblies' reference pixels."""
-    placed = state.placed
-    return loose_layout(np.zeros(len(placed), int))._replace(
-        assembly_of=state.assembly_of.copy(),
-        rotations=placed["rotation"] * placed["scale"],
-        translations=placed["translation"].copy(),
-    )
+    return zooms
 
 
 def _mask_sides(state: State, centres: np.ndarray) -> MaskSides:
@@ -83,9 +60,9 @@ class LockedPartition:
     def __init__(self, context: LockContext) -> None:
         self.context = context
         self.state = context.state
-        self.silhouettes = _read_silhouettes(context)
+        self.silhouettes = read_silhouettes(context.scans, self.state, _working_zooms(context))
         sides = _mask_sides(self.state, self.silhouettes.centres)
-        self.joiner = RigidJoiner(_mask_layout(self.state), self.silhouettes, sides, context.constraints)
+        self.joiner = RigidJoiner(mask_layout(self.state), self.silhouettes, sides, context.constraints)
 
     def solve(self) -> Solved:
         unmade = unmade_locks(self.context.constraints, self.state)

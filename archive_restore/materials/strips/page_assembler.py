@@ -93,6 +93,15 @@ class PageAssembler:
         points, _ = outline_of(self.batch.nodes[strip])
         return points.astype(complex)
 
+    def _go_against_verdicts(self, seams: StripSeams) -> np.ndarray:
+        """Whether each would bring about a banned pose, or lay a strip on a blank one that is locked there."""
+        obstacles = self.batch.obstacles
+        if not len(self.banned_poses.bans) and obstacles is None:
+            return np.zeros(len(seams.pairs), bool)
+        posed = pose_seams(self.edges, seams)
+        is_banned = self.banned_poses.rule_out(self.layout, posed)
+        return is_banned if obstacles is None else is_banned | obstacles(self.layout, posed)
+
     def _shortlisted(self) -> tuple[StripSeams, np.ndarray]:
         """The best seams of the free edges, and the scores of all their pairs. A banned seam makes way for the next."""
         free = self.chains.free_edges()
@@ -101,9 +110,7 @@ class PageAssembler:
             free_scores = self.scores[np.ix_(free, free)]
             free_scores[chain_of[:, None] == chain_of] = -np.inf
             seams = self.cache.measure(free[shortlist(free_scores)])
-            if not len(self.banned_poses.bans):
-                return seams, free_scores
-            a, b = seams.pairs[self.banned_poses.rule_out(self.layout, pose_seams(self.edges, seams))].T
+            a, b = seams.pairs[self._go_against_verdicts(seams)].T
             if not len(a):
                 return seams, free_scores
             self.scores[a, b] = self.scores[b, a] = -np.inf
