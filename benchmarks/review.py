@@ -29,7 +29,7 @@ WORKLOADS = (0.025, 0.05, 0.1, 0.175, 0.25)  # shares of the joins; the question
 
 
 class Reviewer:
-    """Knows the truth. It passes over true neighbours that are shown in a wrong pose, which counts as an answer."""
+    """Knows the truth. It says `wrong` of true neighbours that are shown in a wrong pose, and `never` of others."""
 
     def __init__(self, bench: Bench, folder: Path, archive: Path) -> None:
         self.truth = read_truth(folder)
@@ -70,13 +70,15 @@ class Reviewer:
         keys = piece_pairs(result.fragments, result.joins.a, result.joins.b)
         rows = rows[~np.isin(keys[rows], self.asked)][:count]
         self.asked += keys[rows].tolist()
-        for join, a, b in zip(*(part[rows] for part in result.joins), strict=True):
-            pose = complex(join["rotation"]), complex(join["translation"])
+        shown = result.pair_poses.as_shown(*(part[rows] for part in result.joins))
+        for join, (a, b, _, rotation, translation) in zip(result.joins.rows[rows], shown.tolist(), strict=True):
+            pose = rotation, translation
             pair = tuple(placed := self._placed({a: (0, 1, 0), b: (0, *pose)}))
             by_eye = replace(self.truth, tolerance_px=3 * self.truth.tolerance_px)
             right = len(pair) == 2 and scoring.right_pairs(by_eye, placed, [pair])
-            if right or self.truth.pairs.isdisjoint({pair, pair[::-1]}):
-                verdicts.append(GivenVerdict(int(join["a"]), int(join["b"]), "right" if right else "wrong", pose=pose))
+            are_strangers = self.truth.pairs.isdisjoint({pair, pair[::-1]})
+            answer = "right" if right else "never" if are_strangers else "wrong"
+            verdicts.append(GivenVerdict(int(join["a"]), int(join["b"]), answer, pose=pose))
         self.session.judge(verdicts, "simulated")
 
 

@@ -178,6 +178,31 @@ def test_a_slow_server_loses_no_key_and_leaves_no_question_that_cannot_be_answer
         page.close()
 
 
+def test_a_disagreement_is_shown_and_only_its_authors_can_end_it(own_archive, visit):
+    with api.review(own_archive, port=0, who="Ana") as url:
+        page = visit(f"{url}#queue")
+        shown(page, "queue")
+        question = page.locator("aside").get_attribute("data-question")
+        with page.expect_response("**/api/verdicts"):
+            page.keyboard.press("n")
+        ends = {"a": question[:17], "b": question[17:]}
+        assert json.loads(send(url, "/api/verdicts", ends | {"verdict": "right", "who": "Ben"})[1])["disputed"]
+        page.goto(f"{url}#piece/{ends['a']}")
+        expect(page.locator(".verdict")).to_contain_text(["Never neighbours: Ana", "Ben"])
+        shown(page, "piece-disputed")
+        page.get_by_text("Gallery").click()
+        page.get_by_text("2 verdicts disputed or not met").click()
+        expect(page.locator(".verdict .tag")).to_have_text(["disputed", "disputed"])
+        shown(page, "unsettled")
+        page.locator("#who").fill("Cy")
+        page.get_by_role("button", name="Undo").first.click()
+        expect(page.locator("#notice")).to_contain_text("by Ana and Ben, and only its author")
+        page.locator("#who").fill("Ben")
+        page.get_by_role("button", name="Undo").last.click()
+        expect(page.locator("h2")).to_have_text("Every verdict holds.")
+    assert api.status(own_archive).verdicts == {"right": 0, "wrong": 1}
+
+
 def scene_resolutions(url):
     """Of the first assembly, one of its seams, and the scan of one of its pieces."""
     card = json.loads(send(url)[1])["cards"][0]

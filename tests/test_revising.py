@@ -14,9 +14,11 @@ from archive_restore.geometry.sectors import ALL_FREE
 from archive_restore.results import join_store
 from archive_restore.results.carry_over import Breakage, carry_over, final_placements, no_breakage, still_hold
 from archive_restore.results.joins import among, count_used, current_joins
+from archive_restore.results.pair_poses import PairPoses
 from archive_restore.results.run_state import loose_state
-from archive_restore.verdicts.outstanding import changes_between, outstanding
-from archive_restore.verdicts.overturning import NOBODY, constraints_of, overturn
+from archive_restore.results.verdicts_in_force import VerdictsInForce, constraints_not_in
+from archive_restore.verdicts.origin import outstanding
+from archive_restore.verdicts.overturning import NOBODY, overturn, rulings_on_joins
 
 
 def inventory_of(ids):
@@ -141,8 +143,13 @@ def test_stored_joins_come_surest_first_through_chunks_an_amendment_and_the_next
     assert pairs(join_store.StoredJoins(store, entry).whole()) == [(2, 3), (4, 5)]
 
 
+def in_force(placed, *verdicts):
+    return VerdictsInForce(verdicts, PairPoses(inventory_of(placed["id"]), placed))
+
+
 def parts_after(joins, placed, *verdicts, freed=NOBODY):
-    breakage = overturn(among(joins, placed["id"]), placed, constraints_of(verdicts, placed), freed)
+    ruled = in_force(placed, *verdicts)
+    breakage = overturn(among(joins, placed["id"]), placed, rulings_on_joins(ruled.binding, ruled.poses), freed)
     return groups(placed["id"], breakage.parts), placed["id"][breakage.overturned].tolist()
 
 
@@ -176,17 +183,44 @@ def test_a_freed_fragment_keeps_only_its_joins_ruled_right():
 def test_a_wrong_verdict_holds_for_both_sides_and_one_on_an_absent_fragment_is_left_out():
     placed = result_of([1], [2], [3], [4])
     placed["reverse_side"] = [3, 4, 1, 2]
-    constraints = constraints_of([verdict(1, 2, "wrong"), verdict(3, 4, "right"), verdict(1, 9, "wrong")], placed)
-    assert pairs(constraints[constraints["right"]]) == [(2, 3)]
-    assert sorted(pairs(constraints[~constraints["right"]])) == [(0, 1), (0, 3), (2, 1), (2, 3)]
+    constraints = in_force(placed, verdict(1, 2, "wrong"), verdict(1, 9, "wrong")).constraints
+    assert sorted(pairs(constraints)) == [(0, 1), (0, 3), (2, 1), (2, 3)] and not constraints["right"].any()
+
+
+@pytest.mark.parametrize(
+    ("said", "parts"),
+    [
+        (verdict(1, 2, "wrong", translation=105), [[1], [2]]),
+        (verdict(1, 2, "wrong", translation=300), [[1, 2]]),
+        (verdict(1, 2, "right", translation=101), [[1, 2]]),
+        (verdict(1, 2, "right", translation=105), [[1], [2]]),
+    ],
+)
+def test_a_verdict_with_a_pose_overturns_a_join_only_if_it_goes_against_that_pose(said, parts):
+    assert parts_after(joins_of(used=[(1, 2, 1)]), result_of([1, 2]), said)[0] == parts
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "binding"),
+    [
+        (("right", 100), ("right", 105), [(True, 100)]),
+        (("right", 100), ("right", 300), []),
+        (("right", None), ("right", 300), [(True, 300)]),
+        (("right", 100), ("wrong", 105), [(False, 105)]),
+        (("right", 100), ("wrong", 300), [(False, 300), (True, 100)]),
+    ],
+)
+def test_in_a_dispute_only_the_ban_binds(one, other, binding):
+    ruled = in_force(result_of([1], [2]), verdict(1, 2, *one), verdict(1, 2, *other))
+    assert sorted(ruled.binding[["right", "translation"]].tolist()) == binding
 
 
 @pytest.mark.parametrize(
     ("old", "new", "is_due"),
     [
         (None, verdict(1, 2, "right"), False),
-        (None, verdict(1, 2, "right", translation=110), False),
-        (None, verdict(1, 2, "right", translation=120), True),
+        (None, verdict(1, 2, "right", translation=100), False),
+        (None, verdict(1, 2, "right", translation=101), True),
         (None, verdict(1, 2, "wrong"), True),
         (None, verdict(3, 4, "right"), True),
         (None, verdict(3, 4, "wrong"), False),
@@ -199,6 +233,7 @@ def test_a_wrong_verdict_holds_for_both_sides_and_one_on_an_absent_fragment_is_l
 def test_only_a_change_that_the_result_goes_against_is_outstanding(old, new, is_due):
     placed = result_of([1, 2, 3], [4])
     joins = joins_of(used=[(1, 2, 1)], locked=[(2, 3, 1)], unused=[(3, 4, 0.5)])
-    standing = [{(one.a, one.b): one} if one else {} for one in (old, new)]
-    due = outstanding(changes_between(*standing, placed), placed, joins, inventory_of([1, 2, 3, 4]))
-    assert len(due.given) + len(due.lifted) == is_due
+    before, now = (in_force(placed, *filter(None, [one])) for one in (old, new))
+    given = constraints_not_in(now.binding, before.binding)
+    lifted = constraints_not_in(before.binding, now.binding)
+    assert len(outstanding(given, lifted, joins, now.poses)) == is_due

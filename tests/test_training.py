@@ -18,7 +18,7 @@ from archive_restore.models.weights import ENCODER, NETWORKS, TREES
 from archive_restore.settings import NetworkSettings, Settings, SimulationSettings, TrainingSettings, read_settings
 from archive_restore.training import train, training_loop
 from archive_restore.training.drawing_ahead import computed_ahead
-from archive_restore.training.known_seams import UNLABELLED, OpenSeams, label_seams
+from archive_restore.training.known_seams import UNLABELLED, OpenSeams, label_seams, seams_meant
 from archive_restore.training.weights_output import PROVENANCE, WeightsOutput
 
 TINY = TrainingSettings(
@@ -116,15 +116,25 @@ def test_a_refit_refuses_to_overwrite_a_file_of_the_user(restored, tmp_path):
 def test_a_refit_takes_a_right_pairs_best_seam_as_right_and_its_rivals_and_a_wrong_pair_as_wrong():
     known = np.zeros(2, CONSTRAINT)
     known[["a", "b", "right"]] = [(0, 1, True), (2, 3, False)]
+    known["rotation"] = np.nan
     seams = OpenSeams(
         pairs=np.array([(0, 1), (0, 1), (0, 2), (0, 3), (2, 3)]),
         places=np.array([(200, 200), (0, 0), (5, 0), (100, 0), (300, 300)]),
         scores=np.array([1, 2, 3, 4, 5]),
     )
-    labels = label_seams(seams, known, known)
+    hypotheses = np.zeros(5, CONSTRAINT)
+    hypotheses["a"], hypotheses["b"] = seams.pairs.T
+    hypotheses["rotation"] = 1
+    hypotheses["translation"] = [100, 200, 0, 0, 100]
+    shapes = np.zeros(4, complex), np.full(4, 100.0**2)
+    labels = label_seams(seams, known, seams_meant(hypotheses, known, *shapes), known)
     assert labels.right.tolist() == [False, True, False, False, False]
     assert (labels.groups != UNLABELLED).tolist() == [False, True, True, False, True]
     assert labels.groups[1] == labels.groups[2] != labels.groups[4]
+
+    posed = np.array([(1, 0, True, 1, -100), (2, 3, False, 1, 200)], CONSTRAINT)
+    labels = label_seams(seams, posed, seams_meant(hypotheses, posed, *shapes), posed)
+    assert labels.right.tolist() == (labels.groups != UNLABELLED).tolist() == [True, False, False, False, False]
 
 
 def test_a_training_cannot_start_from_networks_of_another_family(tmp_path):

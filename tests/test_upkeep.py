@@ -164,7 +164,7 @@ def test_a_missing_key_that_s3_calls_denied_is_no_damaged_verdict(minio, bucket,
         monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
         log = VerdictLog(open_folder(bucket))
         log.refresh()
-        assert list(log.standing()) == [(1, 2)]
+        assert [(verdict.a, verdict.b) for verdict in log.standing()] == [(1, 2)]
 
 
 def test_a_read_only_archive_is_checked_and_left_alone(own_archive, monkeypatch):

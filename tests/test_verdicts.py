@@ -42,10 +42,10 @@ def test_a_wrong_verdict_parts_two_pieces_and_leaves_the_rest_and_undo_brings_th
     assert api.status(own_result / "archive").joins == len(joined(own_result))
     restore(own_result)
     assert frozenset(pair) not in joined(own_result) and api.status(own_result / "archive").up_to_date
-    give(own_result, (*pair, "undo"), who="Ben")
+    give(own_result, (*pair, "undo"), who="Ana")
     assert f1(own_result) == 1
     rows = table(own_result / "out/verdicts.csv")
-    assert [(row["verdict"], row["who"]) for row in rows] == [("wrong", "Ana"), ("undo", "Ben")] and rows[0][
+    assert [(row["verdict"], row["who"]) for row in rows] == [("wrong", "Ana"), ("undo", "Ana")] and rows[0][
         "when"
     ] > "2025"
 
@@ -113,7 +113,8 @@ def test_reviewers_at_once_lose_nothing(on_s3, tmp_path, request):
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(review, range(4)))
-    assert VerdictLog(folder).standing().keys() == {(who, 100 + n) for who in range(4) for n in range(8)}
+    stored = {(verdict.a, verdict.b) for verdict in VerdictLog(folder).standing()}
+    assert stored == {(who, 100 + n) for who in range(4) for n in range(8)}
 
 
 @pytest.mark.parametrize("how", ["changed", "last deleted", "all deleted"])
@@ -151,10 +152,10 @@ def test_contradictions_and_unknown_fragments_are_named_and_nothing_is_stored(ow
             give(own_result, *rows)
     assert not VerdictLog(Archive(own_result / "archive").folder).batches
     give(own_result, (a, b, "right"), who="Ana")
-    assert give(own_result, (b, a, "right")).repeated == 1
+    assert give(own_result, (b, a, "right"), who="Ana").repeated == 1
     with pytest.raises(VerdictError, match="contradicts the right of Ana"):
-        give(own_result, (a, b, "wrong"))
-    give(own_result, (a, b, "undo"), (a, b, "wrong"))
+        give(own_result, (a, b, "wrong"), who="Ana")
+    give(own_result, (a, b, "undo"), (a, b, "wrong"), who="Ana")
     assert api.status(own_result / "archive").verdicts == {"right": 0, "wrong": 1}
 
 

@@ -59,6 +59,11 @@ def entry_metadata(key: str, stored: dict[str, Any]) -> dict[str, Any]:
     return stored | {"materials": {DEFAULT_MATERIAL.name: only_material}, "verdicts": 0, "blank": 0}
 
 
+def verdict_fields(stored: dict[str, Any]) -> dict[str, Any]:
+    """In format 2 a pair had one verdict at a time, and anyone's `undo` lifted it."""
+    return {"lifts_all": stored["verdict"] == "undo"} | stored
+
+
 def weights_folders(run_metadata: dict[str, Any]) -> list[Path]:
     """Formats 1 and 2 kept no weights: a finished run recorded only where they lay."""
     return [Path(part["weights"]) for part in run_metadata.get("materials", {}).values() if part["weights"]]

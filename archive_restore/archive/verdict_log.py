@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
-from typing import Literal, NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 from archive_restore.archive.folders import Folder, read_files
 from archive_restore.archive.losses import record_loss
+from archive_restore.archive.migrations import verdict_fields
 from archive_restore.archive.sealed_json import fault_of, highest_number, numbered_name, seal, unseal
 from archive_restore.errors import DamageError
 
-Answer = Literal["right", "wrong", "undo"]
+Answer = Literal["right", "wrong", "never", "undo"]
 Pair = tuple[int, int]
 
 _OWN, _SPARES = "verdicts", "spares/verdicts"
@@ -19,13 +21,44 @@ _OWN, _SPARES = "verdicts", "spares/verdicts"
 
 @dataclass(frozen=True)
 class Verdict:
+    """`right` and `wrong` are about the pose, if there is one. Without one, `wrong` means the same as `never`."""
+
     a: int  # the ids of two pieces, the lower first
     b: int
     verdict: Answer
     who: str
     when: str  # ISO 8601
-    faces: Sequence[int] = ()  # with a pose: the ids of the two sides that it is for, the fixed one first
-    pose: Sequence[float] = ()  # the real and imaginary parts of the rotation and translation between their masks
+    faces: tuple[int, ...] = ()  # with a pose: the ids of the two sides that it is for, the fixed one first
+    pose: tuple[float, ...] = ()  # the real and imaginary parts of the rotation and translation between their masks
+    lifts_all: bool = False  # an `undo` from before format 3, when a pair had one verdict, whoever gave it
+
+    @property
+    def reviewer(self) -> str:
+        """The same however the name was capitalised or spaced."""
+        return " ".join(self.who.casefold().split())
+
+
+def _read_verdict(fields: dict[str, Any]) -> Verdict:
+    verdict = Verdict(**verdict_fields(fields))
+    return replace(verdict, faces=tuple(verdict.faces), pose=tuple(verdict.pose))
+
+
+def in_force(history: Iterable[Verdict]) -> list[Verdict]:
+    """Oldest first. An `undo` lifts its author's last verdict on the pair, and a `right` hides their earlier ones."""
+    by_pair: dict[Pair, dict[str, list[tuple[int, Verdict]]]] = defaultdict(lambda: defaultdict(list))
+    for number, verdict in enumerate(history):
+        by_reviewer = by_pair[verdict.a, verdict.b]
+        if verdict.lifts_all:
+            by_reviewer.clear()
+        elif verdict.verdict == "undo":
+            del by_reviewer[verdict.reviewer][-1:]
+        elif verdict.a != verdict.b:  # two fragments may have turned out to be one piece, which cannot join itself
+            by_reviewer[verdict.reviewer].append((number, verdict))
+    standing: dict[int, Verdict] = {}
+    for own in (own for by_reviewer in by_pair.values() for own in by_reviewer.values()):
+        hidden = [number for number, verdict in own if verdict.verdict == "right"][:-1]
+        standing.update((number, verdict) for number, verdict in own if number not in hidden)
+    return [standing[number] for number in sorted(standing)]
 
 
 def _batch_count(folder: Folder, at_least: int) -> int:
@@ -49,7 +82,7 @@ class VerdictLog:
         body = unseal(data) or unseal(read_files(self.folder, [numbered_name(_SPARES, number)])[0])
         if not body:
             raise DamageError(f"{self.folder.url}/{numbered_name(_OWN, number)} {fault_of(data)}, and has no spare")
-        self.batches.append([self._translate(Verdict(**fields)) for fields in body["verdicts"]])
+        self.batches.append([self._translate(_read_verdict(fields)) for fields in body["verdicts"]])
 
     def refresh(self) -> None:
         while True:
@@ -58,21 +91,17 @@ class VerdictLog:
                 return
             self._add(data)
 
-    def standing(self, batches: int | None = None) -> dict[Pair, Verdict]:
-        """The verdict in force for each pair, oldest first, after so many batches or after all."""
-        latest: dict[Pair, Verdict] = {}
-        for batch in self.batches[:batches]:
-            for verdict in batch:
-                latest.pop((verdict.a, verdict.b), None)
-                # Two fragments may have turned out to be one piece, which has no join with itself.
-                if verdict.verdict != "undo" and verdict.a != verdict.b:
-                    latest[verdict.a, verdict.b] = verdict
-        return latest
+    def history(self, batches: int | None = None) -> list[Verdict]:
+        """Every verdict, oldest first, in so many batches or in all."""
+        return [verdict for batch in self.batches[:batches] for verdict in batch]
 
-    def append(self, choose: Callable[[dict[Pair, Verdict]], list[Verdict]]) -> list[Verdict]:
-        """Stores what `choose` makes of the verdicts in force. If another writer comes first, it is asked again."""
+    def standing(self, batches: int | None = None) -> list[Verdict]:
+        return in_force(self.history(batches))
+
+    def append(self, choose: Callable[[list[Verdict]], list[Verdict]]) -> list[Verdict]:
+        """Stores what `choose` makes of the history. If another writer comes first, it is asked again."""
         self.refresh()
-        while verdicts := choose(self.standing()):
+        while verdicts := choose(self.history()):
             number = len(self.batches)
             data = seal({"verdicts": [asdict(verdict) for verdict in verdicts]})
             won = self.folder.create(numbered_name(_OWN, number), data)

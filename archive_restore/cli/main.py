@@ -192,7 +192,7 @@ def export_(
 
 @app.command()
 def verdicts(
-    table: Annotated[str, Argument(metavar="FILE", help="A CSV or xlsx table: a, b, verdict (right, wrong or undo).")],
+    table: Annotated[str, Argument(metavar="FILE", help="CSV or xlsx: a, b, verdict (right, wrong, never or undo).")],
     archive: ArchiveUrl,
     who: Who = "",
 ) -> None:

@@ -51,6 +51,8 @@ def say_exported(done: api.Exported, changed: bool = True) -> None:
         print(f"{count(done.blank, 'blank fragment')} set aside (set_aside.csv).")
     if done.unmet:
         print(f"{count(done.unmet, 'verdict')} not met (verdicts.csv).")
+    if done.disputed:
+        print(f"{count(done.disputed, 'verdict')} disputed (verdicts.csv).")
     if done.unmatchable:
         print(f"{count(done.unmatchable, 'fragment')} too small, too narrow or too long in outline, to be matched.")
     if done.waiting:
@@ -68,7 +70,14 @@ def say_exported(done: api.Exported, changed: bool = True) -> None:
 def say_judged(done: api.Judged) -> None:
     print(f"Stored {count(done.stored, 'verdict')}; {done.repeated:,} in force already.")
     for a, b in done.unmet:
-        print(f"Not met: {a} and {b}. They share no seam, or another verdict is in the way.")
+        if (a, b) in done.to_place:
+            print(f"Needs placing: {a} and {b}. No seam of theirs is likely: give a pose, or place them in `review`.")
+        else:
+            print(f"Not met: {a} and {b}. They would overlap, or another verdict is in the way.")
+    for a, b in done.disputed:
+        print(f"Disputed: {a} and {b}. Reviewers disagree, so the pair is not locked until one of them gives `undo`.")
+    for a, b in done.not_lifted:
+        print(f"Not undone: {a} and {b}. An undo lifts only its author's own verdict; verdicts.csv says whose it is.")
     print("`export` writes the result." if done.applied else "`run` applies them.")
 
 

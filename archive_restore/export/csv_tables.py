@@ -57,10 +57,10 @@ def write_tables(
 
 
 def _is_unanswered(questions: bytes) -> bool:
-    """Whether the table still has our headings, and nothing under `verdict`."""
+    """Whether the table still has the headings of an earlier release, and nothing under `verdict`."""
     try:
         rows = csv.DictReader(io.StringIO(questions.decode(), newline=""))
-        headings = [column.name for column in columns_of(QuestionRow)]
+        headings = [column.name for column in columns_of(QuestionRow) if column.name != "pose"]
         return list(rows.fieldnames or ())[: len(headings)] == headings and not any(row["verdict"] for row in rows)
     except (UnicodeDecodeError, csv.Error):
         return False

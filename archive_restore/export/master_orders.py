@@ -8,6 +8,7 @@ from typing import NamedTuple
 from archive_restore.archive.segments import Segment
 from archive_restore.export.drawing_task import DrawingOrder, drawing_order
 from archive_restore.results.assembly_list import Assembly
+from archive_restore.results.placed_joins import ANSWER_WORDS, RIGHT, UNCHECKED
 from archive_restore.results.result import Result
 
 
@@ -81,7 +82,11 @@ def _recorded_join(result: Result, row: int, numbers: dict[int, int]) -> Recorde
     b = int(result.joins.b[row])
     lower, higher = sorted((numbers[a], numbers[b]))
     probability = "made on a verdict" if join["locked"] else f"{join['probability']:.4f}"
-    verdict = result.verdicts.between(a, b)
-    if verdict is None:
+    answer = int(result.verdicts.answers[row])
+    if answer == UNCHECKED:
         return RecordedJoin(lower, higher, probability)
-    return RecordedJoin(lower, higher, probability, verdict.verdict, verdict.who, verdict.when)
+    verdicts = [placed.verdict for placed in result.verdicts.between(a, b)]
+    if answer == RIGHT:  # the others are against other poses
+        verdicts = [verdict for verdict in verdicts if verdict.verdict == "right"]
+    reviewers = ", ".join(dict.fromkeys(verdict.who for verdict in verdicts))
+    return RecordedJoin(lower, higher, probability, ANSWER_WORDS[answer], reviewers, verdicts[-1].when)

@@ -18,6 +18,7 @@ from archive_restore.export.output_folder import Displaced, OutputFolder
 from archive_restore.export.pictures import update_pictures, update_plates
 from archive_restore.results.assembly_list import Assembly
 from archive_restore.results.inventory import Inventory
+from archive_restore.results.placed_verdicts import UNMET
 from archive_restore.results.result import Result
 from archive_restore.results.scan_notes import ScanNote, notes_by_content, rejected_scans
 from archive_restore.runtime.preflight import check_lasting
@@ -41,6 +42,7 @@ class Exported:
     gallery: str
     blank: int  # fragments with nothing on them
     unmet: int  # verdicts that the result goes against
+    disputed: int  # verdicts that another reviewer's goes against
     displaced: list[Displaced]  # files that were written beside the user's, which hold their names
     copies: list[str]  # made of the files of an export that kept no ledger, before they were replaced
     failed: list[Failure]  # files that could not be made
@@ -117,8 +119,9 @@ def _summary(
         unmatchable=result.metadata["unmatchable"],
         waiting=result.fragments.waiting,
         gallery=f"{out.url}/{first_page}",
-        blank=result.metadata["blank"],
-        unmet=len(result.verdicts.unmet()),
+        blank=sum(assembly.blank for assembly in result.assemblies),
+        unmet=len(result.verdicts.in_state(*UNMET)),
+        disputed=len(result.verdicts.in_state("disputed")),
         displaced=out.displaced,
         copies=out.copies,
         failed=failures.found,

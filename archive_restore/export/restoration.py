@@ -65,8 +65,10 @@ class Restoration:
         numbers, _ = find_ids(self._inventory.ids, np.array([self._names.find(fragment)], np.uint64))
         rows, a, b = among(partners_of(self._loaded, int(numbers[0])), result.fragments.ids)
         pairs = piece_pairs(result.fragments, a, b)
-        rows["used"] = np.isin(pairs, result.verdicts.joined_pairs)
-        partners = self._tables.some_joins(PlacedJoins(rows, a, b), result.verdicts.answers_on(pairs))
+        made = result.joins.rows["used"]
+        rows["used"] = np.isin(pairs, piece_pairs(result.fragments, result.joins.a[made], result.joins.b[made]))
+        joins = PlacedJoins(rows, a, b)
+        partners = self._tables.some_joins(joins, result.verdicts.answers_on(joins))
         return _data_frame(partners).head(count)
 
     @cached_property

@@ -13,7 +13,7 @@ import numpy as np
 
 from archive_restore.archive.scan_records import Scan
 from archive_restore.archive.tables import unpack_mask
-from archive_restore.archive.verdict_log import VerdictLog
+from archive_restore.archive.verdict_log import Verdict, VerdictLog
 from archive_restore.export.reasons import named
 from archive_restore.export.solids import posed_solids
 from archive_restore.export.table_columns import (
@@ -31,17 +31,18 @@ from archive_restore.export.table_columns import (
     columns_of,
     guarded_text,
 )
+from archive_restore.readers.verdict_table import ANY_POSE
 from archive_restore.results.lineage import WITHDRAWN
 from archive_restore.results.output_ids import assembly_name, fragment_name
-from archive_restore.results.placed_joins import RIGHT, UNCHECKED, WRONG, PlacedJoins, piece_pairs
+from archive_restore.results.placed_joins import ANSWER_WORDS, PlacedJoins, piece_pairs
 from archive_restore.results.repeats import Mapped
 from archive_restore.results.result import Result
 from archive_restore.results.scan_notes import ScanNote, rejected_scans
 from archive_restore.settings import Recommender
+from archive_restore.verdicts.scan_poses import PosedFaces, ScanPoses, posed_faces
 
 MOST_QUESTIONS = 10_000
 ROWS_AT_ONCE = 5_000  # as Python objects
-_ANSWERS = {UNCHECKED: "", RIGHT: "right", WRONG: "wrong"}
 
 
 Part = Mapping[str, Sequence[Any]]  # some rows of a table, as each column's values
@@ -102,6 +103,7 @@ class Tables:
     def __init__(self, result: Result) -> None:
         self._result = result
         self._fragments = result.fragments
+        self._scan_poses = ScanPoses(result.inventory)
         self._catalogue = _CatalogueColumns([*result.inventory.register.present, *result.inventory.register.set_aside])
 
     def placements(self) -> Table:
@@ -198,7 +200,7 @@ class Tables:
                 "b": names[joins.b[chosen]].tolist(),
                 "probability": rows["probability"].tolist(),
                 "used": rows["used"].tolist(),
-                "verdict": [_ANSWERS[answer] for answer in answers[chosen].tolist()],
+                "verdict": [ANSWER_WORDS[answer] for answer in answers[chosen].tolist()],
                 "reasons": list(starmap(_reasons, np.c_[materials, rows["reasons"]].tolist())),
                 "ribbon_error": np.where(rows["ribbon_error"] >= 0, rows["ribbon_error"], np.nan).tolist(),
             }
@@ -216,20 +218,28 @@ class Tables:
         names = self._fragments.names
         joins = self._result.joins
         asked = self._result.doubts.questions(recommender)[:MOST_QUESTIONS]
-        beliefs = joins.rows[asked][["probability", "used"]].tolist()
-        for a, b, (probability, used) in zip(joins.a[asked], joins.b[asked], beliefs, strict=True):
-            yield QuestionRow(names[a], names[b], "", probability, used, self._inventory_numbers(a, b))
+        rows = joins.rows[asked]
+        shown = self._result.pair_poses.as_shown(rows, joins.a[asked], joins.b[asked])
+        questions = zip(rows[["a", "b", "probability", "used"]].tolist(), shown.tolist(), strict=True)
+        for (a_id, b_id, probability, used), (a, b, _, rotation, translation) in questions:
+            pose = self._scan_poses.cell(PosedFaces(a_id, b_id, rotation, translation), (names[a], names[b]))
+            yield QuestionRow(names[a], names[b], "", probability, used, pose, self._inventory_numbers(a, b))
 
     def _verdict_rows(self, log: VerdictLog) -> Iterator[VerdictRow]:
         if not log.batches:
             return
-        in_force = self._result.verdicts
-        states = {id(verdict): "holds" for verdict in in_force.by_pair.values()}  # by identity: one may be given twice
-        states |= {id(verdict): "not met" for verdict in in_force.unmet()}
+        # By identity, since one may be given twice.
+        states = {id(placed.verdict): placed.state for placed in self._result.verdicts.placed}
         names = dict(zip(self._fragments.ids.tolist(), self._fragments.names, strict=True))
-        for verdict in chain.from_iterable(log.batches):
+        for verdict in log.history():
             a, b = (names.get(end, fragment_name(end)) for end in (verdict.a, verdict.b))
-            yield VerdictRow(a, b, verdict.verdict, verdict.who, verdict.when, states.get(id(verdict), ""))
+            state = states.get(id(verdict), "")
+            yield VerdictRow(a, b, verdict.verdict, verdict.who, verdict.when, state, self._pose_cell(verdict, (a, b)))
+
+    def _pose_cell(self, verdict: Verdict, names: tuple[str, str]) -> str:
+        if verdict.pose:
+            return self._scan_poses.cell(posed_faces(verdict), names)
+        return ANY_POSE if verdict.verdict in ("right", "wrong") else ""
 
     def _assembly_rows(self) -> Iterator[AssemblyRow]:
         for assembly in self._result.assemblies:
@@ -258,7 +268,8 @@ class Tables:
 
     def _blank_rows(self) -> Iterator[NoteRow]:
         inventory = self._result.inventory
-        members = np.flatnonzero(self._fragments.placed["blank"])
+        members = np.array([assembly.members[0] for assembly in self._result.assemblies if assembly.blank], int)
+        members.sort()
         masks = inventory.reader().read("masks", self._fragments.numbers[members])
         for member, mask in zip(members.tolist(), masks, strict=True):
             what = f"blank {self._result.assemblies.made_of(np.array([member])).drawer.noun}"

@@ -72,6 +72,7 @@ class QuestionRow(NamedTuple):
     verdict: str
     probability: Probability
     used: Flag
+    pose: str
     catalogue: Sequence[str]
 
 
@@ -82,6 +83,7 @@ class VerdictRow(NamedTuple):
     who: Text
     when: str
     state: str
+    pose: str
 
 
 class AssemblyRow(NamedTuple):

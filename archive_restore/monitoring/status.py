@@ -37,7 +37,7 @@ class Status:
     assemblies: int  # of two fragments or more
     lone: int
     joins: int
-    verdicts: dict[str, int]  # in force
+    verdicts: dict[str, int]  # in force; a `never` counts as `wrong`
     runs: int
     zoom: float | None
     pending: dict[str, int]  # fragments still to describe, to place, and to take out of assemblies
@@ -111,13 +111,15 @@ def status_of(archive: Archive) -> Status:
     census = dict(kept.metadata) if kept else _census(Inventory(archive))
     result = last_metadata(archive)
     log = _verdict_log(archive)
-    verdicts = Counter(verdict.verdict for verdict in log.standing().values())
-    sizes = np.unique(last_placements(archive)["assembly"], return_counts=True)[1]
+    verdicts = Counter("right" if verdict.verdict == "right" else "wrong" for verdict in log.standing())
+    placed = last_placements(archive)
+    _, firsts, sizes = np.unique(placed["assembly"], return_index=True, return_counts=True)
+    blank = int((placed["blank"][firsts] & (sizes == 1)).sum())
     return Status(
         format=FORMAT,
-        blank=result.get("blank", 0),
+        blank=blank,
         assemblies=int((sizes > 1).sum()),
-        lone=int((sizes == 1).sum()) - result.get("blank", 0),
+        lone=int((sizes == 1).sum()) - blank,
         joins=result.get("used", 0),
         verdicts={answer: verdicts[answer] for answer in ("right", "wrong")},
         runs=result.get("run", 0),

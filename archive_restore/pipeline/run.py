@@ -26,6 +26,7 @@ from archive_restore.results.carry_over import (
     no_breakage,
     still_hold,
 )
+from archive_restore.results.earlier_results import results_to_keep
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.join_store import CarriedJoins, StoredJoins, merge_joins
 from archive_restore.results.lineage import keep_lineage
@@ -42,6 +43,7 @@ from archive_restore.results.stored_result import (
     last_metadata,
     last_placements,
 )
+from archive_restore.results.verdicts_in_force import verdicts_on
 from archive_restore.runtime.workers import Workers
 from archive_restore.stages.embed import EmbeddedLevel, embed, embedded_levels
 from archive_restore.stages.frame_assemblies import frame_assemblies
@@ -49,7 +51,7 @@ from archive_restore.stages.group_sources import name_sources
 from archive_restore.stages.index import QUANTIZERS, IndexedLevel, update_index
 from archive_restore.stages.pair_sides import ReverseSides, find_reverse_sides
 from archive_restore.stages.reopen import choose_reopening
-from archive_restore.verdicts.overturning import constraints_of, overturn_stored
+from archive_restore.verdicts.overturning import overturn_stored, rulings_on_joins
 
 DERIVED = ("sides", "nodes", QUANTIZERS, "index", "candidates", "work", "result")  # the kinds of key that runs make
 
@@ -116,7 +118,7 @@ def _solve(loaded: LoadedArchive, workers: Workers, log: VerdictLog, inputs: str
 
     carried = _carry_last_result(loaded, workers, _starting_state(loaded, sides, levels), indexed, last, log)
     state = carried.state
-    constraints = constraints_of(log.standing().values(), state.placed)
+    constraints = verdicts_on(inventory, state.placed, log).constraints
     rounds = Rounds(
         archive,
         workers,
@@ -137,6 +139,7 @@ def _solve(loaded: LoadedArchive, workers: Workers, log: VerdictLog, inputs: str
     joins = workers.call(merge_joins, archive.segments, carried.joins, rounds.solved, placed, rounds.changed_in)
 
     metadata = plan.metadata() | _run_metadata(inputs, last, placed, levels, rounds)
+    metadata["folded"] = len(log.batches)
     layout = _write_layout(archive, placed, last, metadata)
     needed = _needed_keys(plan, sides, indexed) | set(metadata["first_candidates"])
     keep_lineage(archive, last.placed, placed)
@@ -194,8 +197,9 @@ def _carry_last_result(
     kept = still_hold(loose, last.carried)
     breakage = no_breakage(len(last.carried))
     if log.batches or not kept.all():
-        constraints = constraints_of(log.standing().values(), last.carried)
-        breakage = workers.call(overturn_stored, last.joins, last.carried, kept, constraints)
+        in_force = verdicts_on(loaded.inventory, last.carried, log)
+        rulings = rulings_on_joins(in_force.binding, in_force.poses)
+        breakage = workers.call(overturn_stored, last.joins, last.carried, kept, rulings)
     state, broken = _carry(loose, last, breakage)
 
     new = ~np.isin(loose.placed["id"], last.carried["id"][kept])
@@ -244,8 +248,7 @@ def _commit_result(archive: Archive, layout: Entry, joins: Entry, needed: set[st
     """Replaces the result and drops all that is spent, at once. Another job may have come first with the same."""
     derived = {key for kind in DERIVED for key in archive.under(kind)}
     spent = (derived | {AMENDMENT}) - needed
-    came_first = archive.commit(
-        {LAYOUT: layout, JOINS: joins}, spent, lambda: archive.entries.get(LAYOUT) == last.layout
-    )
+    results = results_to_keep(archive, layout.metadata["inputs"]) | {LAYOUT: layout, JOINS: joins}
+    came_first = archive.commit(results, spent, lambda: archive.entries.get(LAYOUT) == last.layout)
     if not came_first and archive.entries[LAYOUT].metadata["inputs"] != layout.metadata["inputs"]:
         raise ArchiveError(f"{archive.folder.url}: another job finished a run meanwhile; run the command again")

@@ -5,14 +5,11 @@ It needs no search, since the result lists each assembly's candidates; the next 
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.sparse import coo_array
 
 from archive_restore.pipeline.loaded_archive import LoadedArchive
-from archive_restore.results.carry_over import carry_over, final_placements, still_hold
-from archive_restore.results.fragment_reader import find_ids
+from archive_restore.results.carry_over import Breakage, carry_over, final_placements, still_hold
 from archive_restore.results.joins import (
     LocatedPairs,
     among,
@@ -22,8 +19,10 @@ from archive_restore.results.joins import (
     surest_first,
     touching,
 )
+from archive_restore.results.pair_poses import PairPoses, without_poses
 from archive_restore.results.run_state import State
-from archive_restore.results.stored_result import Draft
+from archive_restore.results.stored_result import Excerpt
+from archive_restore.results.verdicts_in_force import constraints_not_in, with_other_sides
 from archive_restore.retrieval.votes import CANDIDATE
 from archive_restore.stages.embed import EmbeddedLevel
 from archive_restore.stages.frame_assemblies import frame_here
@@ -31,39 +30,15 @@ from archive_restore.stages.loaded_partition import LoadedPartition, TaskContext
 from archive_restore.stages.lock_context import LockContext, described_at
 from archive_restore.stages.make_locks import make_locks
 from archive_restore.stages.partition import partition_pairs
-from archive_restore.verdicts.overturning import NOBODY, overturn
-
-LEAST_CANDIDATE = 0.01  # a neighbour this likely is solved along with an assembly
-
-
-class _Neighbourhood(NamedTuple):
-    members: np.ndarray  # places in the result's placements
-    joins: np.ndarray  # all that touch the assemblies concerned, used or not
+from archive_restore.verdicts.neighbourhoods import Neighbourhoods, ends_of
+from archive_restore.verdicts.origin import joined_pairs
+from archive_restore.verdicts.overturning import NOBODY, overturn, rulings_on_joins
 
 
-def _ends(pairs: np.ndarray) -> np.ndarray:
-    return np.concatenate([pairs["a"], pairs["b"]])
-
-
-def _whole_sheets(placed: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """The members of these fragments' assemblies, and of those on their other side."""
-    assembly_of = placed["assembly"]
-    members = np.flatnonzero(np.isin(assembly_of, assembly_of[places]))
-    reverse_sides, _ = find_ids(placed["id"], placed["reverse_side"][members])
-    return np.flatnonzero(np.isin(assembly_of, assembly_of[np.concatenate([members, reverse_sides])]))
-
-
-def _neighbourhood(loose: State, draft: Draft, concerned: np.ndarray) -> _Neighbourhood:
-    """The assemblies of the `concerned` pairs, and their likely neighbours."""
-    placed = draft.placed
-    core = _whole_sheets(placed, _ends(concerned))
-    near = among(draft.joins[touching(draft.joins, placed["id"][core])], placed["id"])
-    likely = near.where(near.rows["probability"] >= LEAST_CANDIDATE)
-    members = _whole_sheets(placed, np.concatenate([_ends(concerned), likely.a, likely.b]))
-    # An assembly that has lost a scan since is left to the next run.
+def _up_to_date(loose: State, placed: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """An assembly that has lost a scan since is left to the next run."""
     assembly_of = placed["assembly"][members]
-    outdated = np.isin(assembly_of, assembly_of[~still_hold(loose, placed[members])])
-    return _Neighbourhood(members[~outdated], near.rows)
+    return members[~np.isin(assembly_of, assembly_of[~still_hold(loose, placed[members])])]
 
 
 def _candidate_table(a: np.ndarray, b: np.ndarray, votes: np.ndarray | int = 0) -> np.ndarray:
@@ -79,7 +54,7 @@ def _across(concerned: np.ndarray, used: LocatedPairs, count: int) -> np.ndarray
     both_ways = (np.concatenate([used.a, used.b]), np.concatenate([used.b, used.a]))
     adjacency = coo_array((np.ones(2 * len(used.a)), both_ways), (count, count)).tocsr()
     other_ends = np.concatenate([concerned["b"], concerned["a"]])
-    rows, neighbours = adjacency[_ends(concerned)].nonzero()
+    rows, neighbours = adjacency[ends_of(concerned)].nonzero()
     return _candidate_table(other_ends[rows], neighbours)
 
 
@@ -130,39 +105,50 @@ def _new_placements(state: State, before: np.ndarray, run: int) -> np.ndarray:
     return placed
 
 
-def _put_back(draft: Draft, members: np.ndarray, placed: np.ndarray, joins: np.ndarray) -> None:
-    draft.placed[members] = placed
-    draft.solved_again[members] = True
-    replaced = np.isin(draft.joins["a"], placed["id"]) & np.isin(draft.joins["b"], placed["id"])
-    draft.joins = surest_first(np.concatenate([draft.joins[~replaced], joins]))
+def _with_solved(excerpt: Excerpt, members: np.ndarray, solved: Excerpt) -> Excerpt:
+    placed = excerpt.placed.copy()
+    placed[members] = solved.placed
+    joins = excerpt.joins
+    replaced = np.isin(joins["a"], solved.placed["id"]) & np.isin(joins["b"], solved.placed["id"])
+    return Excerpt(placed, surest_first(np.concatenate([joins[~replaced], solved.joins])))
 
 
-def solve_again(
-    loaded: LoadedArchive, draft: Draft, constraints: np.ndarray, concerned: np.ndarray, pull_loose: bool = False
-) -> None:
-    """Changes `draft` around the `concerned` pairs, under all the standing `constraints`.
+def _breakage(
+    used: LocatedPairs, poses: PairPoses, binding: np.ndarray, concerned: np.ndarray, pull_loose: bool
+) -> Breakage:
+    """The joins of the `concerned` pairs are cut, since each is to be decided afresh."""
+    afresh = with_other_sides(without_poses(concerned), poses)
+    afresh["right"] = False
+    rulings = np.concatenate([rulings_on_joins(binding, poses), afresh])
+    return overturn(used, poses.placed, rulings, freed=ends_of(afresh) if pull_loose else NOBODY)
 
-    With `pull_loose`, the fragments of those pairs first lose every join that is not ruled right.
-    """
-    if not len(concerned):
-        return
-    members, near_joins = _neighbourhood(loaded.loose, draft, concerned)
+
+def _solve_around(
+    loaded: LoadedArchive, excerpt: Excerpt, binding: np.ndarray, concerned: np.ndarray, run: int, pull_loose: bool
+) -> Excerpt:
+    """With `pull_loose`, the fragments of the `concerned` pairs first lose every join that is not ruled right."""
+    neighbourhoods = Neighbourhoods(*excerpt)
+    near_joins = neighbourhoods.joins_near(concerned)
+    members = _up_to_date(loaded.loose, excerpt.placed, np.sort(np.concatenate(neighbourhoods.around(concerned))))
     if not len(members):
-        return
+        return excerpt
 
     # From here on, fragments go by their place among the members.
-    before = draft.placed[members]
-    ids = np.ascontiguousarray(before["id"])
+    before = excerpt.placed[members]
+    poses = PairPoses(loaded.inventory, before)
+    ids = poses.ids
     numbers = np.searchsorted(loaded.inventory.ids, ids)
-    constraints = renumbered(constraints, members)
+    binding = renumbered(binding, members)
     concerned = renumbered(concerned, members)
-    own_joins = draft.joins[touching(draft.joins, ids)]
+    own_joins = excerpt.joins[touching(excerpt.joins, ids)]
     used = among(own_joins[own_joins["used"]], ids)
 
-    breakage = overturn(used, before, constraints, freed=_ends(concerned) if pull_loose else NOBODY)
+    breakage = _breakage(used, poses, binding, concerned, pull_loose)
     state = loaded.loose.part(numbers)
+    state.placed["blank"] = before["blank"]
     changed = carry_over(state, before, breakage)
-    candidates = _candidates(among(near_joins, ids), concerned, used, len(members))
+    candidates = _candidates(among(near_joins, ids), with_other_sides(concerned, poses), used, len(members))
+    constraints = with_other_sides(binding, poses)
 
     rounds = [[carried_joins(own_joins, ids, breakage.parts)]]
     sizes_before = state.sizes
@@ -174,5 +160,32 @@ def solve_again(
         changed |= state.sizes != sizes_before
 
     frame_here(loaded.inventory.reader().part(numbers), state, changed, loaded.areas_px[numbers])
-    placed = _new_placements(state, before, draft.metadata["run"])
-    _put_back(draft, members, placed, current_joins(rounds, placed, changed_in=changed.astype(int)))
+    placed = _new_placements(state, before, run)
+    joins = current_joins(rounds, placed, changed_in=changed.astype(int))
+    return _with_solved(excerpt, members, Excerpt(placed, joins))
+
+
+def _unmet(loaded: LoadedArchive, excerpt: Excerpt, binding: np.ndarray) -> np.ndarray:
+    poses = PairPoses(loaded.inventory, excerpt.placed)
+    return binding[~poses.are_met(binding, joined_pairs(excerpt.joins, poses))]
+
+
+def solve_neighbourhood(
+    loaded: LoadedArchive, as_run: Excerpt, binding: np.ndarray, due: np.ndarray, run: int
+) -> Excerpt:
+    """What the `binding` constraints make of one neighbourhood of a `run`'s result, where those `due` change it.
+
+    A `right` is first tried with everything else left standing. If that fails, its two fragments are pulled loose,
+    and the outcome is kept only if it meets more verdicts.
+    """
+    solved = _solve_around(loaded, as_run, binding, due, run, pull_loose=False)
+    unmet = _unmet(loaded, solved, binding)
+    for wanted in due[due["right"]].reshape(-1, 1):
+        if len(constraints_not_in(wanted, unmet)):
+            continue
+        trial = _solve_around(loaded, solved, binding, wanted, run, pull_loose=True)
+        still_unmet = _unmet(loaded, trial, binding)
+        if len(still_unmet) < len(unmet):
+            solved = trial
+            unmet = still_unmet
+    return solved

@@ -26,7 +26,7 @@ class Assembly:
     cluster: str
     members: np.ndarray  # rows of `PlacedFragments`
     material: str
-    blank: bool  # a fragment with nothing on it, which is set aside
+    blank: bool  # a fragment with nothing on it, which is set aside unless someone has placed it
     run: int  # in which it last gained or lost a fragment
     formerly: list[str]  # the assemblies of the run before that it took fragments from
     other_side: str  # the assembly that shows its back, if any does
@@ -87,7 +87,7 @@ class Assemblies:
             cluster=cluster_name(int(first["cluster"])),
             members=members,
             material=MATERIAL_BY_CODE[int(first["material"])].name,
-            blank=bool(first["blank"]),
+            blank=bool(first["blank"]) and len(members) == 1,
             run=int(first["run"]),
             formerly=_other_names(self._former_labels[members], label),
             other_side=backs[0] if backs else "",

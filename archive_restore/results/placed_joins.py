@@ -1,23 +1,24 @@
-"""The joins between placed fragments, what people have ruled on them, and which are still in doubt."""
+"""The joins between placed fragments, and which are still in doubt."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from archive_restore.archive.verdict_log import Pair, Verdict
 from archive_restore.matching.constraints import pair_keys
-from archive_restore.results.fragment_reader import find_ids
 from archive_restore.results.placed_fragments import PlacedFragments
 from archive_restore.results.questions import rank_questions
 from archive_restore.settings import Recommender
 
+# What people have said of a join. One with an answer under 0 is not to be relied on.
 RIGHT = 1
-WRONG = -1
 UNCHECKED = 0
+WRONG = -1
+NEVER = -2
+DISPUTED = -3
+ANSWER_WORDS = {RIGHT: "right", UNCHECKED: "", WRONG: "wrong", NEVER: "never", DISPUTED: "disputed"}
 
 
 class PlacedJoins(NamedTuple):
@@ -36,61 +37,6 @@ def piece_pairs(fragments: PlacedFragments, a: np.ndarray, b: np.ndarray) -> np.
     """One number for each pair of pieces, whichever of their sides are given."""
     reverse_sides = fragments.reverse_sides
     return pair_keys(np.minimum(a, reverse_sides[a]), np.minimum(b, reverse_sides[b]))
-
-
-class PlacedVerdicts:
-    """The verdicts in force, set against the joins."""
-
-    def __init__(self, standing: Mapping[Pair, Verdict], fragments: PlacedFragments, joins: PlacedJoins) -> None:
-        self._standing = standing
-        self._fragments = fragments
-        self._joins = joins
-
-    def __len__(self) -> int:
-        """With those that lie idle, since one of their pieces is not placed."""
-        return len(self._standing)
-
-    @cached_property
-    def by_pair(self) -> dict[int, Verdict]:
-        """Those on placed pieces, by `piece_pairs`."""
-        ids = np.array(list(self._standing), np.uint64).reshape(-1, 2)
-        a, has_a = find_ids(self._fragments.ids, ids[:, 0])
-        b, has_b = find_ids(self._fragments.ids, ids[:, 1])
-        placed = np.flatnonzero(has_a & has_b)
-        pairs = piece_pairs(self._fragments, a[placed], b[placed])
-        verdicts = list(self._standing.values())
-        return {pair: verdicts[row] for pair, row in zip(pairs.tolist(), placed.tolist(), strict=True)}
-
-    def between(self, a: int, b: int) -> Verdict | None:
-        return self.by_pair.get(int(piece_pairs(self._fragments, np.array(a), np.array(b))))
-
-    @cached_property
-    def answers(self) -> np.ndarray:
-        """For each join."""
-        return self.answers_on(self._join_pairs)
-
-    def answers_on(self, pairs: np.ndarray) -> np.ndarray:
-        """For each of these `piece_pairs`: `RIGHT`, `WRONG` or `UNCHECKED`."""
-        answers = np.full(len(pairs), UNCHECKED)
-        for word, answer in (("right", RIGHT), ("wrong", WRONG)):
-            ruled = [pair for pair, verdict in self.by_pair.items() if verdict.verdict == word]
-            answers[np.isin(pairs, ruled)] = answer
-        return answers
-
-    def unmet(self) -> list[Verdict]:
-        """Those that the result goes against."""
-        are_joined = np.isin(np.array(list(self.by_pair), int), self.joined_pairs)
-        verdicts = zip(self.by_pair.values(), are_joined, strict=True)
-        return [verdict for verdict, is_joined in verdicts if is_joined != (verdict.verdict == "right")]
-
-    @property
-    def joined_pairs(self) -> np.ndarray:
-        """The `piece_pairs` of the joins used."""
-        return self._join_pairs[self._joins.rows["used"]]
-
-    @cached_property
-    def _join_pairs(self) -> np.ndarray:
-        return piece_pairs(self._fragments, self._joins.a, self._joins.b)
 
 
 class Doubts:

@@ -74,7 +74,7 @@ def rank_questions(
     assembly_of: np.ndarray,
     answers: np.ndarray,
 ) -> np.ndarray:
-    """The rows to ask about, best first. `answers` is 1 for a row ruled right, -1 for wrong, and otherwise 0."""
+    """The rows to ask about, best first. `answers` is 1 for a row ruled right, 0 if unchecked, or else less."""
     if recommender == "default":
         rows = np.flatnonzero(answers >= 0)
         worth = _expected_gains(LocatedPairs(joins, a, b).where(rows), answers[rows] > 0, assembly_of)

@@ -9,8 +9,10 @@ from archive_restore.errors import ArchiveError
 from archive_restore.results.assembly_list import Assemblies
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.joins import among
+from archive_restore.results.pair_poses import PairPoses
 from archive_restore.results.placed_fragments import PlacedFragments
-from archive_restore.results.placed_joins import Doubts, PlacedJoins, PlacedVerdicts
+from archive_restore.results.placed_joins import Doubts, PlacedJoins
+from archive_restore.results.placed_verdicts import PlacedVerdicts
 from archive_restore.results.stored_result import LAYOUT, last_joins, last_metadata, last_placements
 
 
@@ -31,8 +33,12 @@ class Result:
         return PlacedJoins(*among(self._join_table.whole(), self.fragments.ids))
 
     @cached_property
+    def pair_poses(self) -> PairPoses:
+        return PairPoses(self.inventory, self.fragments.placed)
+
+    @cached_property
     def verdicts(self) -> PlacedVerdicts:
-        return PlacedVerdicts(self._standing, self.fragments, self.joins)
+        return PlacedVerdicts(self._standing, self.pair_poses, self.joins)
 
     @cached_property
     def doubts(self) -> Doubts:

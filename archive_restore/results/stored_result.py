@@ -9,49 +9,88 @@ import numpy as np
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segment
-from archive_restore.archive.tables import PLACEMENT
-from archive_restore.results.join_store import StoredJoins, write_solved
-from archive_restore.results.joins import count_used, touching
+from archive_restore.archive.tables import JOIN, PLACEMENT
+from archive_restore.results.join_store import StoredJoins
+from archive_restore.results.joins import among
 
 LAYOUT = "result/layout"
 JOINS = "result/joins"
 AMENDMENT = "result/amendment"
 
 
-def last_metadata(archive: Archive) -> dict[str, Any]:
+class ResultKeys(NamedTuple):
+    """Where one result lies. `earlier_results.py` knows of others than the last."""
+
+    layout: str
+    joins: str
+    amendment: str
+
+    def unamended(self) -> ResultKeys:
+        """As its run left it."""
+        return self._replace(amendment="")
+
+
+LAST = ResultKeys(LAYOUT, JOINS, AMENDMENT)
+
+
+class Excerpt(NamedTuple):
+    """Some fragments of a result, in order of id, and joins of theirs."""
+
+    placed: np.ndarray
+    joins: np.ndarray
+
+    def without(self, ids: np.ndarray) -> Excerpt:
+        """The other fragments, with only the joins among themselves."""
+        placed = self.placed[~np.isin(self.placed["id"], ids)]
+        return Excerpt(placed, among(self.joins if len(placed) else self.joins[:0], placed["id"]).rows)
+
+
+def last_metadata(archive: Archive, keys: ResultKeys = LAST) -> dict[str, Any]:
     """What the last finished run recorded, if there was one. `verdicts` counts the batches that it reflects."""
-    if LAYOUT not in archive.entries:
+    if keys.layout not in archive.entries:
         return {}
-    metadata = archive.entries[LAYOUT].metadata | {"used": archive.entries[JOINS].metadata["used"]}
-    if AMENDMENT in archive.entries:
-        metadata |= archive.entries[AMENDMENT].metadata
+    metadata = archive.entries[keys.layout].metadata | {"used": archive.entries[keys.joins].metadata["used"]}
+    if keys.amendment in archive.entries:
+        metadata |= archive.entries[keys.amendment].metadata
     return metadata
 
 
-def _amendment(archive: Archive) -> Segment | None:
-    return archive.entries[AMENDMENT].segment if AMENDMENT in archive.entries else None
+def batches_folded(archive: Archive, keys: ResultKeys = LAST) -> int:
+    """So many batches of verdicts were in force for the run. Before format 3 it may be any that the result reflects."""
+    metadata = last_metadata(archive, keys)
+    return metadata.get("folded", metadata["verdicts"])
 
 
-def amended_placements(archive: Archive) -> np.ndarray:
+def _amendment(archive: Archive, keys: ResultKeys) -> Segment | None:
+    return archive.entries[keys.amendment].segment if keys.amendment in archive.entries else None
+
+
+def amended_placements(archive: Archive, keys: ResultKeys = LAST) -> np.ndarray:
     """Of the fragments that verdicts have had solved again since the last run."""
-    segment = _amendment(archive)
+    segment = _amendment(archive, keys)
     return archive.segments.read([segment], "placements")[0] if segment else np.empty(0, PLACEMENT)
 
 
-def last_placements(archive: Archive) -> np.ndarray:
+def read_amendment(archive: Archive, keys: ResultKeys) -> Excerpt:
+    segment = _amendment(archive, keys)
+    joins = archive.segments.read([segment], "joins")[0] if segment else np.empty(0, JOIN)
+    return Excerpt(amended_placements(archive, keys), joins)
+
+
+def last_placements(archive: Archive, keys: ResultKeys = LAST) -> np.ndarray:
     """In order of id."""
-    if LAYOUT not in archive.entries:
+    if keys.layout not in archive.entries:
         return np.empty(0, PLACEMENT)
-    (stored,) = archive.segments.read([archive.segment(LAYOUT)], "placements")
+    (stored,) = archive.segments.read([archive.segment(keys.layout)], "placements")
     placed = stored.view(np.uint8).copy().view(PLACEMENT)  # far quicker than a copy field by field
-    amended = amended_placements(archive)
+    amended = amended_placements(archive, keys)
     placed[np.searchsorted(placed["id"], amended["id"])] = amended
     return placed
 
 
-def last_joins(archive: Archive) -> StoredJoins:
-    entry = Entry(archive.segment(JOINS), archive.entries[JOINS].metadata)
-    return StoredJoins(archive.segments, entry, _amendment(archive))
+def last_joins(archive: Archive, keys: ResultKeys = LAST) -> StoredJoins:
+    entry = Entry(archive.segment(keys.joins), archive.entries[keys.joins].metadata)
+    return StoredJoins(archive.segments, entry, _amendment(archive, keys))
 
 
 class ResultVersion(NamedTuple):
@@ -63,39 +102,3 @@ class ResultVersion(NamedTuple):
 
 def result_version(archive: Archive) -> ResultVersion:
     return ResultVersion(archive.entries.get(LAYOUT), archive.entries.get(AMENDMENT))
-
-
-class Draft:
-    """The whole result in memory, while verdicts are applied to it."""
-
-    def __init__(self, archive: Archive) -> None:
-        self._archive = archive
-        self._version = result_version(archive)
-        self.metadata = last_metadata(archive)
-        self.placed = last_placements(archive)
-        self.joins = last_joins(archive).whole()
-        self.solved_again = np.zeros(len(self.placed), bool)
-
-    def commit(self, batches: int) -> bool:
-        """Stores the difference as the amendment, which reflects so many `batches` of verdicts.
-
-        Returns False, and changes nothing, if another writer has changed the result since it was read.
-        """
-        if self.solved_again.any():
-            # With no inputs named, the result is out of date: the next run searches further for these fragments.
-            metadata = {"inputs": "", "used": count_used(self.joins, self.placed)}
-            segment: Segment | None = self._write_difference()
-        else:
-            metadata = {"inputs": self.metadata["inputs"], "used": self.metadata["used"]}
-            segment = _amendment(self._archive)
-        entry = Entry(segment, metadata | {"verdicts": batches})
-        return self._archive.commit(
-            {AMENDMENT: entry}, [AMENDMENT], lambda: result_version(self._archive) == self._version
-        )
-
-    def _write_difference(self) -> Segment:
-        """From the last run's result, so it takes in the last amendment."""
-        differs = self.solved_again.copy()
-        differs[np.searchsorted(self.placed["id"], amended_placements(self._archive)["id"])] = True
-        placed = self.placed[differs]
-        return write_solved(self._archive.segments, placed, self.joins[touching(self.joins, placed["id"])])

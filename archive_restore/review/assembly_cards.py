@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from archive_restore.results.output_ids import assembly_name, cluster_name
+from archive_restore.results.placed_verdicts import UNMET
 from archive_restore.review.view import Json, View
 
 CARDS_PER_PAGE = 48
@@ -19,7 +20,7 @@ Order = Literal["size", "doubt", "new"]
 def gallery_page(view: View, query: str, order: Order, page: int) -> Json:
     placements = view.fragments.placed[view.first_members]  # one for each assembly
     _, cluster_of, assemblies_in_cluster = np.unique(placements["cluster"], return_inverse=True, return_counts=True)
-    shown = _are_found(view, placements, query) if query.strip() else ~placements["blank"]
+    shown = _are_found(view, placements, query) if query.strip() else ~placements["blank"] | (view.sizes > 1)
     ranked = _rank(view, placements, cluster_of, order)
     ranked = ranked[shown[ranked]]
     on_this_page = ranked[page * CARDS_PER_PAGE : (page + 1) * CARDS_PER_PAGE]
@@ -30,6 +31,7 @@ def gallery_page(view: View, query: str, order: Order, page: int) -> Json:
         "fragments": len(view.fragments),
         "joined": int((view.sizes > 1).sum()),
         "verdicts": len(view.result.verdicts),
+        "unsettled": len(view.result.verdicts.in_state("disputed", *UNMET)),
     }
 
 

@@ -6,13 +6,12 @@ from pydantic import BaseModel, Field, FiniteFloat
 
 from archive_restore.archive.verdict_log import Answer
 from archive_restore.errors import VerdictError
+from archive_restore.readers.verdict_table import FARTHEST_PX, MOST_ZOOM
 from archive_restore.review.seam_scenes import Proposal, SeamKind
 from archive_restore.settings import Recommender
 
 FRAGMENT_NAME = "^f[0-9a-f]{16}$"
 ASSEMBLY_NAME = "^a[0-9a-f]{16}$"
-MOST_ZOOM = 100  # between two scans, either way
-FARTHEST_PX = 1e6
 LONGEST_REVIEWER_NAME = 200
 
 _FragmentName = Annotated[str, Field(pattern=FRAGMENT_NAME)]

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Sequence
 
 from archive_restore.archive.archive import Archive
-from archive_restore.archive.verdict_log import Verdict
 from archive_restore.pipeline.apply_verdicts import apply_verdicts, verdicts_are_due
 from archive_restore.pipeline.loaded_archive import load_as_last_run
 from archive_restore.results.inventory import Inventory
@@ -16,7 +15,8 @@ from archive_restore.review.fragment_search import FragmentSearch
 from archive_restore.review.view import View
 from archive_restore.verdicts.current_log import open_verdicts
 from archive_restore.verdicts.fragment_names import FragmentNames
-from archive_restore.verdicts.resolve import GivenVerdict, record
+from archive_restore.verdicts.recording import Additions, record
+from archive_restore.verdicts.resolve import GivenVerdict
 
 
 class ReviewSession:
@@ -42,7 +42,7 @@ class ReviewSession:
                     apply_verdicts(self.loaded, self.log)
             self._update_view()
 
-    def judge(self, verdicts: Sequence[GivenVerdict], who: str) -> list[Verdict]:
+    def judge(self, verdicts: Sequence[GivenVerdict], who: str) -> Additions:
         """The verdicts are safe in the archive before anything is solved."""
         with self._lock:
             names = FragmentNames(self.loaded.inventory, self.view.result.fragments.placed)

@@ -13,6 +13,7 @@ from starlette.background import BackgroundTask
 
 from archive_restore.errors import RestoreError, VerdictError
 from archive_restore.pipeline.suggestions import partners_of, snapped
+from archive_restore.results.placed_verdicts import UNMET
 from archive_restore.review.assembly_cards import Order, gallery_page
 from archive_restore.review.auth import Guard
 from archive_restore.review.request_bodies import (
@@ -32,6 +33,7 @@ from archive_restore.verdicts.resolve import GivenVerdict
 
 PARTNERS_SHOWN = 12
 FOUND_SHOWN = 12
+UNSETTLED_SHOWN = 200
 COARSEST_LEVEL = 10  # of tiles, as in viewer.js
 _STATUS_BY_ERROR: dict[type[RestoreError], int] = {GoneError: 404, VerdictError: 409}
 _UNAVAILABLE = 503  # for any other
@@ -150,6 +152,18 @@ def _add_pictures(app: FastAPI, session: ReviewSession, scenes: Scenes) -> None:
 
 
 def _add_verdicts(app: FastAPI, session: ReviewSession, who: str) -> None:
+    @app.get("/api/unsettled")
+    def unsettled() -> Response:
+        view = session.view
+        verdicts = view.result.verdicts.in_state("disputed", *UNMET)
+        by_pair = sorted(verdicts, key=lambda placed: (placed.verdict.a, placed.verdict.b))
+        return _json([view.describe_verdict(placed) for placed in by_pair[:UNSETTLED_SHOWN]])
+
+    @app.get("/api/rulings/{name}")
+    def rulings(name: FragmentName) -> Response:
+        view = session.view
+        return _json([view.describe_verdict(placed) for placed in view.result.verdicts.on_piece(view.member(name))])
+
     @app.post("/api/snap")
     def snap(asked: PairRequest) -> Response:
         view = session.view
@@ -165,11 +179,18 @@ def _add_verdicts(app: FastAPI, session: ReviewSession, who: str) -> None:
         a_id, b_id = (int(before.fragments.ids[before.member(name)]) for name in (given.a, given.b))
         proposal = given.proposal()
         pose = proposal.pose if proposal else None
-        stored = session.judge([GivenVerdict(a_id, b_id, given.verdict, given.who.strip(), pose, "This pair")], who)
+        added = session.judge([GivenVerdict(a_id, b_id, given.verdict, given.who.strip(), pose, "This pair")], who)
 
         after = session.view
         a = after.member(given.a)
         b = after.member(given.b)
-        is_met = after.result.verdicts.between(a, b) not in after.result.verdicts.unmet()
-        pieces = [after.describe_piece(a), after.describe_piece(b)]
-        return _json({"stored": len(stored), "met": is_met, "pieces": pieces})
+        states = {placed.state for placed in after.result.verdicts.between(a, b)}
+        return _json(
+            {
+                "stored": len(added.verdicts),
+                "met": states <= {"holds"},
+                "disputed": "disputed" in states,
+                "others": sorted({other.who for other in added.not_lifted}),
+                "pieces": [after.describe_piece(a), after.describe_piece(b)],
+            }
+        )

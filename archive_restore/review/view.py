@@ -13,6 +13,8 @@ from archive_restore.export.reasons import in_words, named
 from archive_restore.results.assembly_list import Assembly
 from archive_restore.results.fragment_reader import find_ids
 from archive_restore.results.output_ids import assembly_name, fragment_name
+from archive_restore.results.placed_joins import ANSWER_WORDS, PlacedJoins
+from archive_restore.results.placed_verdicts import PlacedVerdict
 from archive_restore.results.result import Result
 from archive_restore.review.fragment_search import FragmentSearch
 from archive_restore.settings import Recommender
@@ -103,17 +105,32 @@ class View:
 
     def describe_join(self, join: np.void, a: int, b: int) -> Json:
         """`join` is of `JOIN`, with its pose from `b` to `a`."""
-        verdict = self.result.verdicts.between(a, b)
-        has_pose = not np.isnan(join["rotation"])
+        alone = PlacedJoins(np.array([join]), np.array([a]), np.array([b]))
+        (answer,) = self.result.verdicts.answers_on(alone).tolist()
+        (shown,) = self.result.pair_poses.as_shown(*alone)
+        pose = [complex(shown["rotation"]), complex(shown["translation"]), complex(np.nan_to_num(join["place"]))]
         return {
             "a": self.describe_piece(a),
             "b": self.describe_piece(b),
             "probability": float(join["probability"]),
             "used": bool(join["used"]) and self.are_together(a, b),
             "reasons": _reasons_in_words(int(self.fragments.placed["material"][a]), join),
-            "verdict": {"verdict": verdict.verdict, "who": verdict.who, "when": verdict.when} if verdict else None,
+            "answer": ANSWER_WORDS[answer],
+            "verdicts": [self.describe_verdict(placed) for placed in self.result.verdicts.between(a, b)],
             "sizes": self.sizes[self.assembly_of[[a, b]]].tolist(),
-            "pose": [complex(join[part]) for part in ("rotation", "translation", "place")] if has_pose else None,
+            "pose": None if np.isnan(pose).any() else pose,
+        }
+
+    def describe_verdict(self, placed: PlacedVerdict) -> Json:
+        verdict = placed.verdict
+        return {
+            "a": self.describe_piece(placed.a),
+            "b": self.describe_piece(placed.b),
+            "verdict": verdict.verdict,
+            "posed": bool(verdict.pose),
+            "who": verdict.who,
+            "when": verdict.when,
+            "state": placed.state,
         }
 
     def describe_stored_join(self, row: int) -> Json:

@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from archive_restore.matching.constraints import among_constraints, pair_keys
+from archive_restore.geometry.poses import invert
+from archive_restore.matching.constraints import among_constraints, pair_keys, same_poses
 from archive_restore.matching.join_scorer import JoinScorer, ScorerInput
 from archive_restore.materials.protocol import Material
 from archive_restore.materials.training import SAME_STRETCH_PX
 from archive_restore.pipeline.loaded_archive import LoadedArchive
 from archive_restore.pipeline.suggestions import loose_partition
 from archive_restore.retrieval.votes import CANDIDATE, distinct_pairs
+from archive_restore.stages.loaded_partition import LoadedPartition
 from archive_restore.training.join_classifier import LabelledSeams
 
 FOLDS = 4
@@ -64,18 +66,37 @@ def _claim_the_stretch_of(seams: OpenSeams, row: int) -> np.ndarray:
     return (same_fragment & same_place).any((1, 2))
 
 
-def label_seams(seams: OpenSeams, asked: np.ndarray, constraints: np.ndarray) -> Labels:
-    """The best seam of a right pair is right. Its rivals are wrong, and so is every seam of a wrong pair.
+def seams_meant(hypotheses: np.ndarray, asked: np.ndarray, centres: np.ndarray, areas_px: np.ndarray) -> np.ndarray:
+    """(seams, asked): whether each verdict is about each seam. One with a pose is about the seams in that pose alone.
 
-    Only the `asked` pairs are labelled. No pair that is right among all the `constraints` counts as a rival.
+    `centres` and `areas_px` are by fragment.
+    """
+    seam_keys = pair_keys(hypotheses["a"], hypotheses["b"])
+    meant = seam_keys[:, None] == pair_keys(asked["a"], asked["b"])
+    rows, numbers = np.nonzero(meant & ~np.isnan(asked["rotation"]))
+    seams = hypotheses[rows]
+    stated = asked[numbers]
+    swapped = stated["a"] != seams["a"]
+    other_way = stated[swapped]
+    stated["rotation"][swapped], stated["translation"][swapped] = invert(
+        (other_way["rotation"], other_way["translation"])
+    )
+    meant[rows, numbers] = same_poses(seams, stated, centres[seams["b"]], areas_px[seams["b"]])
+    return meant
+
+
+def label_seams(seams: OpenSeams, asked: np.ndarray, meant: np.ndarray, constraints: np.ndarray) -> Labels:
+    """The best seam that a `right` is about is right. Its rivals are wrong, and so is every seam that a ban is about.
+
+    `meant` is `seams_meant` for the `asked`. No pair that is right among all the `constraints` counts as a rival.
     """
     a, b = seams.pairs.T
     keys = pair_keys(a, b)
-    best = _best_of_each_pair(keys, seams.scores)
-    right_rows = best[among_constraints(asked[asked["right"]], a[best], b[best])]
+    ruled_right = np.flatnonzero(meant[:, asked["right"]].any(1))
+    right_rows = ruled_right[_best_of_each_pair(keys[ruled_right], seams.scores[ruled_right])]
     of_right_pair = among_constraints(constraints[constraints["right"]], a, b)
-    of_wrong_pair = among_constraints(asked[~asked["right"]], a, b)
-    groups = np.where(of_wrong_pair, keys, UNLABELLED)
+    ruled_wrong = meant[:, ~asked["right"]].any(1)
+    groups = np.where(ruled_wrong, keys, UNLABELLED)
     for row in right_rows:
         groups[_claim_the_stretch_of(seams, row) & ~of_right_pair] = keys[row]
     groups[right_rows] = keys[right_rows]
@@ -87,6 +108,13 @@ def _as_candidates(constraints: np.ndarray) -> np.ndarray:
     candidates["a"] = constraints["a"]
     candidates["b"] = constraints["b"]
     return candidates
+
+
+def _shapes(loaded: LoadedArchive, partition: LoadedPartition) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and the area of each member, in working pixels."""
+    fragments = loaded.inventory.batches.fragments[loaded.inventory.live[partition.members]]
+    zooms = loaded.plan.scales[partition.members] * partition.context.scale.zoom
+    return (fragments["centre"] - fragments["origin"]) * zooms, fragments["area_px"] * zooms**2
 
 
 def measure_known_seams(
@@ -112,7 +140,9 @@ def measure_known_seams(
         places=material.trainer.seam_places(assembler, hypotheses),
         scores=features[:, list(material.matcher.features).index("score")],
     )
-    labels = label_seams(seams, asked, partition.to_local(constraints))
+    centres, areas_px = _shapes(loaded, partition)
+    meant = seams_meant(hypotheses, asked, centres, areas_px)
+    labels = label_seams(seams, asked, meant, partition.to_local(constraints))
     labelled = labels.groups != UNLABELLED
     _, group_numbers = np.unique(labels.groups[labelled], return_inverse=True)
     return KnownSeams(

@@ -10,8 +10,8 @@ import numpy as np
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.verdict_log import Verdict, VerdictLog
 from archive_restore.results.inventory import Inventory
-from archive_restore.results.repeats import Mapped
 from archive_restore.results.stored_result import last_metadata
+from archive_restore.verdicts.scan_poses import on_stand_ins, posed_faces
 
 
 def batches_applied(archive: Archive) -> int:
@@ -25,11 +25,9 @@ def _on_stand_ins(inventory: Inventory, verdict: Verdict) -> Verdict:
     a, b = sorted(inventory.stand_in(end).id for end in (verdict.a, verdict.b))
     if not verdict.pose:
         return replace(verdict, a=a, b=b)
-    fixed, moving = map(inventory.stand_in, verdict.faces)
-    between_old = Mapped(verdict.faces[0], *np.array(verdict.pose).view(complex).tolist())
-    between_new = fixed.after(between_old).after(moving.reversed_to(verdict.faces[1]))
-    pose = np.array([between_new.rotation, between_new.translation], complex).view(float).tolist()
-    return replace(verdict, a=a, b=b, faces=(fixed.id, moving.id), pose=pose)
+    posed = on_stand_ins(inventory, posed_faces(verdict))
+    pose = np.array([posed.rotation, posed.translation], complex).view(float).tolist()
+    return replace(verdict, a=a, b=b, faces=(posed.a, posed.b), pose=tuple(pose))
 
 
 def open_verdicts(inventory: Inventory) -> VerdictLog:

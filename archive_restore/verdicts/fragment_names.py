@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ from archive_restore.readers.typed_names import FileNames, plain
 from archive_restore.results.fragment_reader import find_ids
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.stored_result import last_placements
+
+_ID = re.compile(r"[fF][0-9a-fA-F]{16}")
 
 
 class _Index(NamedTuple):
@@ -31,16 +33,28 @@ class FragmentNames:
         """The ids in `erased` are accepted although the archive holds their fragments no more."""
         self.inventory = inventory
         self.placed = placed
+        self._placed_ids = np.ascontiguousarray(placed["id"])
         self._erased = erased
+
+    def reverse_sides(self, fragments: np.ndarray) -> np.ndarray:
+        """By id. A fragment with no other side is its own."""
+        places, is_placed = find_ids(self._placed_ids, fragments)
+        reverse_sides = fragments.copy()
+        reverse_sides[is_placed] = self.placed["reverse_side"][places[is_placed]]
+        return reverse_sides
 
     def piece(self, fragment: int) -> int:
         """The lower id of its two sides."""
-        place, known = find_ids(self.placed["id"], np.array([fragment], np.uint64))
-        return min(fragment, int(self.placed["reverse_side"][place[0]])) if known[0] else fragment
+        return min(fragment, int(self.reverse_sides(np.array([fragment], np.uint64))[0]))
+
+    def pairs(self, faces: Sequence[Pair]) -> list[Pair]:
+        """Each as its two pieces, the lower first."""
+        ends = np.array(faces, np.uint64).ravel()
+        pieces = np.minimum(ends, self.reverse_sides(ends)).reshape(-1, 2)
+        return [(first, second) for first, second in np.sort(pieces, axis=1).tolist()]
 
     def pair(self, a: int, b: int) -> Pair:
-        first, second = sorted((self.piece(a), self.piece(b)))
-        return first, second
+        return self.pairs([(a, b)])[0]
 
     @cached_property
     def _index(self) -> _Index:
@@ -59,7 +73,7 @@ class FragmentNames:
 
     def _by_id(self, text: str) -> int | None:
         """Any id that was ever exported: that of a piece's earlier scan leads to its present one."""
-        if not re.fullmatch(r"[fF][0-9a-fA-F]{16}", text):
+        if not _ID.fullmatch(text):
             return None
         fragment = self.inventory.stand_in(int(text[1:], 16)).id
         stored = find_ids(self._stored_ids, np.array([fragment], np.uint64))[1][0]
@@ -79,6 +93,11 @@ class FragmentNames:
         if len(pieces) > 1:
             raise VerdictError(f"{typed!r} names {len(pieces)} fragments: give the id from placements.csv")
         return min(found)
+
+    def find_as_scanned(self, typed: str) -> int:
+        """Like `find`, but the id of a piece's earlier scan stays what it is."""
+        found = self.find(typed)
+        return int(typed[1:], 16) if _ID.fullmatch(typed) else found
 
 
 def names_in(inventory: Inventory, erased: Collection[int] = ()) -> FragmentNames:

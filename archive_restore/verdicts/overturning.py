@@ -1,51 +1,31 @@
-"""Verdicts as the assemblers take them, and the joins that they overturn."""
+"""The joins that verdicts overturn."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import numpy as np
 
-from archive_restore.archive.verdict_log import Verdict
 from archive_restore.clustering.labelling import component_labels, without_gaps
-from archive_restore.matching.constraints import CONSTRAINT, among_constraints
+from archive_restore.matching.constraints import among_constraints, has_pose
 from archive_restore.results.carry_over import Breakage
-from archive_restore.results.fragment_reader import find_ids
 from archive_restore.results.join_store import StoredJoins
-from archive_restore.results.joins import LocatedPairs, among, renumbered
+from archive_restore.results.joins import LocatedPairs, among
+from archive_restore.results.pair_poses import PairPoses, without_poses
+from archive_restore.results.verdicts_in_force import with_other_sides
 
 SURE = 0.98  # where one cut does not part two fragments, joins no surer than this are verified again too
 NOBODY = np.empty(0, int)
 
-_CONSTRAINT_BY_ID = np.dtype([("a", "u8"), ("b", "u8"), *CONSTRAINT.descr[2:]])
 
+def rulings_on_joins(binding: np.ndarray, poses: PairPoses) -> np.ndarray:
+    """Constraints without poses, on all sides, that say whether a pair's join is `right` as it lies or must be cut.
 
-def _by_id(verdicts: Iterable[Verdict]) -> np.ndarray:
-    rows = []
-    for verdict in verdicts:
-        a, b = verdict.faces or (verdict.a, verdict.b)
-        rotation, translation = np.array(verdict.pose or [np.nan] * 4).view(complex)
-        rows.append((a, b, verdict.verdict == "right", rotation, translation))
-    return np.array(rows, _CONSTRAINT_BY_ID)
-
-
-def _with_reverse_sides(constraints: np.ndarray, end: str, placed: np.ndarray) -> np.ndarray:
-    """Adds a row for the other side of each two-sided piece at that `end`."""
-    places, known = find_ids(placed["id"], constraints[end])
-    turned_over = constraints[known]
-    turned_over[end] = placed["reverse_side"][places[known]]
-    two_sided = turned_over[end] != constraints[end][known]
-    return np.concatenate([constraints, turned_over[two_sided]])
-
-
-def constraints_of(verdicts: Iterable[Verdict], placed: np.ndarray) -> np.ndarray:
-    """Of `CONSTRAINT`, by places in `placed`, with poses between masks. A wrong one holds for both sides of a piece."""
-    constraints = _by_id(verdicts)
-    right = constraints[constraints["right"]]
-    wrong = constraints[~constraints["right"]]
-    wrong = _with_reverse_sides(wrong, "a", placed)
-    wrong = _with_reverse_sides(wrong, "b", placed)
-    return renumbered(np.concatenate([right, wrong]), placed["id"]).astype(CONSTRAINT)
+    A ban on another pose says nothing of the join, and a lock in another pose is against it.
+    """
+    lying = poses.as_they_lie(binding["a"], binding["b"])
+    rulings = without_poses(binding)
+    rulings["right"] &= ~has_pose(binding) | poses.are_close(binding, lying)
+    bears_on_it = binding["right"] | ~has_pose(binding) | poses.are_same(binding, lying)
+    return with_other_sides(rulings[bears_on_it], poses)
 
 
 def _parts_without(cut: np.ndarray, used: LocatedPairs, count: int) -> np.ndarray:
@@ -69,7 +49,7 @@ def _in_doubt(used: LocatedPairs, in_loop: np.ndarray, freed: np.ndarray, assemb
 def overturn(used: LocatedPairs, placed: np.ndarray, constraints: np.ndarray, freed: np.ndarray = NOBODY) -> Breakage:
     """Takes out of the `used` joins those ruled wrong, those whose lock was lifted, and those that they put in doubt.
 
-    The `freed` fragments keep only the joins that are ruled right.
+    The `constraints` are `rulings_on_joins`. The `freed` fragments keep only the joins that are ruled right.
     """
     assembly_of = without_gaps(placed["assembly"])
     ruled_right = among_constraints(constraints[constraints["right"]], used.a, used.b)

@@ -1,22 +1,22 @@
-"""Takes verdicts in, from a table or the review page, and works out what they add to those in force."""
+"""Takes verdicts in, from a table or the review page: which fragments each is about, and in which pose."""
 
 from __future__ import annotations
 
-import getpass
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from archive_restore.archive.verdict_log import Answer, Pair, Verdict, VerdictLog
+from archive_restore.archive.verdict_log import Answer, Pair
 from archive_restore.errors import CatalogueError, VerdictError
+from archive_restore.matching.constraints import has_pose
 from archive_restore.readers.verdict_table import VerdictRow
 from archive_restore.results.joins import among
+from archive_restore.results.pair_poses import PairPoses
 from archive_restore.results.stored_result import LAYOUT, last_joins
 from archive_restore.verdicts.fragment_names import FragmentNames
+from archive_restore.verdicts.scan_poses import ScanPoses
 
 if TYPE_CHECKING:
     from archive_restore.geometry.poses import Pose
@@ -32,9 +32,11 @@ class GivenVerdict:
     who: str = ""
     pose: Pose | None = None  # b's mask -> a's mask
     where: str = ""  # how to name it in a message
+    any_pose: bool = False  # it has no pose, and takes none from the result
+    pose_from: Literal["reviewer", "join", "candidate"] = "reviewer"
 
 
-def _refuse(problems: Sequence[str]) -> None:
+def refuse(problems: Sequence[str]) -> None:
     if not problems:
         return
     lines = list(problems[:PROBLEMS_SHOWN])
@@ -43,95 +45,56 @@ def _refuse(problems: Sequence[str]) -> None:
     raise VerdictError("\n".join([*lines, "Nothing was stored."]))
 
 
-def _with_poses(names: FragmentNames, given: list[GivenVerdict]) -> list[GivenVerdict]:
-    """Each takes the pose that the result has for its pair, so that a right one outlasts the result."""
+def _wants_a_pose(given: GivenVerdict) -> bool:
+    return given.verdict in ("right", "wrong") and not given.pose and not given.any_pose
+
+
+def with_poses_shown(names: FragmentNames, given: Sequence[GivenVerdict]) -> list[GivenVerdict]:
+    """A `right` or `wrong` that names no pose is about the one that the result has for its pair, if it has any."""
     archive = names.inventory.archive
-    if LAYOUT not in archive.entries:
-        return given
-    named = np.array([end for verdict in given for end in (verdict.a, verdict.b)], np.uint64)
+    named = np.array([end for row in given if _wants_a_pose(row) for end in (row.a, row.b)], np.uint64)
+    if LAYOUT not in archive.entries or not len(named):
+        return list(given)
     both_sides = np.union1d(named, names.placed["reverse_side"][np.isin(names.placed["id"], named)])
-    joins = among(last_joins(archive).whole(), both_sides)[0]
-    posed: dict[Pair, tuple[int, int, complex, complex]] = {}
-    for a, b, rotation, translation in joins[~np.isnan(joins["rotation"])][
-        ["a", "b", "rotation", "translation"]
-    ].tolist():
-        posed.setdefault(names.pair(a, b), (a, b, rotation, translation))  # the surest comes first
+    poses = PairPoses(names.inventory, names.placed)
+    joins = among(among(last_joins(archive).whole(), both_sides).rows, poses.ids)
+    shown = poses.as_shown(*joins)
+    row_of: dict[Pair, int] = {}
+    for row in np.flatnonzero(has_pose(shown)).tolist():
+        row_of.setdefault(names.pair(*joins.rows[["a", "b"]][row].item()), row)  # the surest comes first
 
     def with_pose(verdict: GivenVerdict) -> GivenVerdict:
-        if names.pair(verdict.a, verdict.b) not in posed:
+        row = row_of.get(names.pair(verdict.a, verdict.b))
+        if row is None or not _wants_a_pose(verdict):
             return verdict
-        a, b, rotation, translation = posed[names.pair(verdict.a, verdict.b)]
-        return replace(verdict, a=a, b=b, pose=(rotation, translation))
+        a, b, used = joins.rows[["a", "b", "used"]][row].item()
+        pose = shown[["rotation", "translation"]][row].item()
+        return replace(verdict, a=a, b=b, pose=pose, pose_from="join" if used else "candidate")
 
     return [with_pose(verdict) for verdict in given]
 
 
+def _resolve_row(names: FragmentNames, scan_poses: ScanPoses, row: VerdictRow) -> GivenVerdict:
+    where = f"{row.where} ({row.a}, {row.b})"
+    given = GivenVerdict(names.find(row.a), names.find(row.b), row.verdict, row.who, None, where, row.any_pose)
+    if not row.pose:
+        return given
+    face_a, face_b = map(names.find_as_scanned, row.pose.faces or (row.a, row.b))
+    posed = scan_poses.between_masks(face_a, face_b, row.pose)
+    if names.pair(posed.a, posed.b) != names.pair(given.a, given.b):
+        raise VerdictError("its pose is that of another pair")
+    return replace(given, a=posed.a, b=posed.b, pose=(posed.rotation, posed.translation))
+
+
 def resolve_rows(names: FragmentNames, rows: Sequence[VerdictRow]) -> list[GivenVerdict]:
     """Any name that is unknown or ambiguous refuses them all."""
+    scan_poses = ScanPoses(names.inventory)
     given = []
     problems = []
     for row in rows:
         try:
-            where = f"{row.where} ({row.a}, {row.b})"
-            given.append(GivenVerdict(names.find(row.a), names.find(row.b), row.verdict, row.who, where=where))
+            given.append(_resolve_row(names, scan_poses, row))
         except (VerdictError, CatalogueError) as error:
             problems.append(f"{row.where}: {error}")
-    _refuse(problems)
-    return _with_poses(names, given)
-
-
-def without_history(names: FragmentNames, given: Sequence[GivenVerdict], log: VerdictLog) -> list[GivenVerdict]:
-    """Leaves out a pair's first rows if they retell all that is stored of it, as those of `verdicts.csv` do."""
-    stored = defaultdict(list)
-    for verdict in (verdict for batch in log.batches for verdict in batch):
-        stored[names.pair(verdict.a, verdict.b)].append(verdict.verdict)
-    places = defaultdict(list)
-    for place, row in enumerate(given):
-        places[names.pair(row.a, row.b)].append(place)
-    retold: set[int] = set()
-    for pair, own in places.items():
-        opening = own[: len(stored[pair])]
-        if [given[place].verdict for place in opening] == stored[pair]:
-            retold.update(opening)
-    return [row for place, row in enumerate(given) if place not in retold]
-
-
-def _to_store(given: GivenVerdict, pair: Pair, who: str, when: str) -> Verdict:
-    verdict = Verdict(*pair, given.verdict, given.who or who, when)
-    if not given.pose or given.verdict != "right":
-        return verdict
-    return replace(verdict, faces=(given.a, given.b), pose=np.array(given.pose, complex).view(float).tolist())
-
-
-def as_verdicts(
-    names: FragmentNames, given: Sequence[GivenVerdict], stored: dict[Pair, Verdict], who: str
-) -> list[Verdict]:
-    """What these add to the verdicts in force. Any contradiction refuses them all."""
-    standing = {names.pair(*pair): verdict for pair, verdict in stored.items()}  # a back may have been scanned since
-    when = datetime.now(UTC).isoformat(timespec="seconds")
-    given_at: dict[Pair, str] = {}
-    chosen = []
-    problems = []
-    for row in given:
-        pair = names.pair(row.a, row.b)
-        last = standing.get(pair)
-        if pair[0] == pair[1]:
-            problems.append(f"{row.where}: a piece cannot join itself")
-        elif row.verdict == "undo":
-            if last:
-                chosen.append(_to_store(row, (last.a, last.b), who, when))
-                del standing[pair]
-        elif not last:
-            chosen.append(_to_store(row, pair, who, when))
-            standing[pair] = chosen[-1]
-            given_at[pair] = row.where
-        elif last.verdict != row.verdict:
-            source = given_at.get(pair, f"{last.who} on {last.when}; give `undo` for this pair first")
-            problems.append(f"{row.where}: {row.verdict} contradicts the {last.verdict} of {source}")
-    _refuse(problems)
-    return chosen
-
-
-def record(log: VerdictLog, names: FragmentNames, given: Sequence[GivenVerdict], who: str) -> list[Verdict]:
-    """Returns what it stored."""
-    return log.append(lambda stored: as_verdicts(names, given, stored, who or getpass.getuser()))
+    refuse(problems)
+    return given

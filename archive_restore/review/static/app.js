@@ -2,10 +2,12 @@
 
 import { showAssembly, showPiece, showPlate } from "./assembly.js";
 import { element, notice, unsent } from "./common.js";
-import { showGallery } from "./gallery.js";
+import { showGallery, showUnsettled } from "./gallery.js";
 import { showQueue } from "./queue.js";
 
-const VIEWS = { gallery: showGallery, queue: showQueue, assembly: showAssembly, piece: showPiece, plate: showPlate };
+const VIEWS = {
+  gallery: showGallery, unsettled: showUnsettled, queue: showQueue, assembly: showAssembly, piece: showPiece, plate: showPlate,
+};
 let keys = {};
 
 async function route() {

@@ -1,13 +1,14 @@
 // One assembly in deep zoom, with its seams and pieces; and the plate that a piece came from.
 
 import {
-  ask, BANDS, button, CHECKED, colourOf, compose, count, describeJoin, distance, dot, element, faint, fill, link, minus,
-  notice, percent, row, sendVerdict, times,
+  answerButtons, ANSWERS_EXPLAINED, ask, BANDS, button, CHECKED, colourOf, compose, count, describeJoin, distance, dot, element,
+  faint, fill, link, listVerdicts, minus, notice, percent, row, sendVerdict, times,
 } from "./common.js";
 import { Held } from "./placing.js";
 import { pathOf, Viewer } from "./viewer.js";
 
 const DEGREE = Math.PI / 180;
+const RULED = { right: CHECKED, disputed: "#e07bff" };
 
 function pieceAt(viewer, point) {
   const pen = new OffscreenCanvas(1, 1).getContext("2d");
@@ -49,8 +50,8 @@ export async function showAssembly(main, name, _, chosenId = null) {
         row(button("Snap", "S", keys.s), button("Lock", "L", keys.l, "right"), button("Put back", "Esc", keys.escape)),
       );
     } else if (seam) {
-      const answers = seam.verdict ? [button("Undo", "U", keys.u)] : [button("Right", "R", keys.r, "right"), button("Wrong", "W", keys.w, "wrong")];
-      fill(details, element("h3", {}, "Seam"), describeJoin(seam), row(answers));
+      const undo = seam.verdicts.length > 0 && button("Undo", "U", keys.u);
+      fill(details, element("h3", {}, "Seam"), describeJoin(seam), row(answerButtons(keys), undo), faint(ANSWERS_EXPLAINED));
     } else if (piece) {
       showPartners();
     } else {
@@ -66,6 +67,7 @@ export async function showAssembly(main, name, _, chosenId = null) {
 
   async function showPartners() {
     const asked = piece, partners = element("div", { className: "partners" }, faint("Searching the archive...")), found = element("div");
+    const rulings = element("div");
     const search = element("input", { type: "search", placeholder: "Inventory number, file or id" });
     search.oninput = async ({ target: { value } }) => {
       const pieces = value ? await ask(`pieces?${new URLSearchParams({ q: value })}`) : [];
@@ -73,16 +75,18 @@ export async function showAssembly(main, name, _, chosenId = null) {
       if (value === search.value) fill(found, others.map((other) => partnerButton(other, other.label, () => hold(other))));
     };
     fill(
-      details, element("h3", {}, "Piece"), describePiece(piece), element("p", {}, link(`#plate/${piece.id}`, "Show on its plate")),
+      details, element("h3", {}, "Piece"), describePiece(piece), element("p", {}, link(`#plate/${piece.id}`, "Show on its plate")), rulings,
       element("h3", {}, "Place any piece against it"), row(search), found, element("h3", {}, "Best other partners"), partners,
     );
+    const verdicts = await ask(`rulings/${asked.id}`);
+    fill(rulings, verdicts.length > 0 && element("h3", {}, "Verdicts"), listVerdicts(verdicts, () => reopen(asked.id)));
     const joins = await ask(`partners/${asked.id}`);
-    const text = (join) => `${percent(join.probability)}  ${join.b.label}${join.verdict ? ` (ruled ${join.verdict.verdict})` : ""}`;
+    const text = (join) => `${percent(join.probability)}  ${join.b.label}${join.answer && ` (${join.answer})`}`;
     fill(partners, joins.length ? joins.map((join) => partnerButton(join.b, text(join), () => hold(join.b, join.pose))) : faint("None fits."));
   }
 
   const keys = {
-    r: rule("right"), w: rule("wrong"), u: rule("undo"),
+    r: rule("right"), w: rule("wrong"), n: rule("never"), u: rule("undo"),
     h: () => { seamsShown = !seamsShown; viewer.redraw(); },
     f: () => viewer.show(scene), "+": () => viewer.zoomBy(1.5), "-": () => viewer.zoomBy(1 / 1.5),
     q: (event) => held?.turn(-DEGREE * (event.shiftKey ? 15 : 1)),
@@ -93,7 +97,7 @@ export async function showAssembly(main, name, _, chosenId = null) {
     l: async () => {
       if (!held) return;
       const anchor = piece, done = await held.lock(anchor);
-      if (done.met) notice(done.stored ? "Locked." : "This pair is locked already; undo that to move it.");
+      if (done.met) notice(done.stored ? "Locked." : "You have locked it there already.");
       reopen(anchor.id);
     },
     escape: () => select(held ? piece : null),
@@ -109,7 +113,7 @@ export async function showAssembly(main, name, _, chosenId = null) {
   const paths = scene.seams.map((each) => each.runs.map((run) => pathOf(run)));
   viewer.overlay = (pen, pixel) => {
     scene.seams.forEach((each, k) => {
-      const strokeStyle = each.verdict?.verdict === "right" ? CHECKED : colourOf(each.probability);
+      const strokeStyle = RULED[each.answer] ?? colourOf(each.probability);
       Object.assign(pen, { strokeStyle, lineWidth: (each === seam ? 5 : each.probability < 0.98 ? 3 : 1.5) * pixel });
       if (seamsShown) paths[k].forEach((path) => pen.stroke(path));
     });
@@ -117,7 +121,7 @@ export async function showAssembly(main, name, _, chosenId = null) {
     held?.draw(pen, pixel);
   };
 
-  const legend = [...BANDS.map(([, colour, text]) => [colour, text]), [CHECKED, "ruled right"]];
+  const legend = [...BANDS.map(([, colour, text]) => [colour, text]), [RULED.right, "ruled right"], [RULED.disputed, "disputed"]];
   const downloads = Object.entries({ tiff: "TIFF", ora: "Layers (ORA)", pdf: "Report (PDF)" });
   fill(main, viewer.stage, element(
     "aside", {},

@@ -62,9 +62,32 @@ export function sendVerdict(join, verdict) {
   const sent = sending.then(() => ask("verdicts", body)).finally(() => { unsent -= 1; });
   sending = sent.catch(() => {});
   return sent.then((done) => {
-    if (!done.met) notice("Stored, but not met yet: another verdict is in the way, or the archive needs a run.", true);
+    if (done.others.length) notice(`Not undone: that verdict is by ${done.others.join(" and ")}, and only its author can lift it.`, true);
+    else if (done.disputed) notice("Stored. Reviewers disagree about this pair, so it is not locked.", true);
+    else if (!done.met) notice("Stored, but not met: the pieces would overlap, another verdict is in the way, or the archive needs a run.", true);
     return done;
   });
+}
+
+// The three answers to a seam, for `keys` that has them.
+export const answerButtons = (keys) => [
+  button("Right", "R", keys.r, "right"), button("Wrong", "W", keys.w, "wrong"), button("Never", "N", keys.n, "wrong"),
+];
+export const ANSWERS_EXPLAINED = "Wrong: not in this pose. Never: these two are no neighbours in any pose.";
+
+export function describeVerdict({ verdict, posed, who, when, state }) {
+  const said = verdict === "right" ? (posed ? "Right" : "Neighbours") : posed ? "Wrong in one pose" : "Never neighbours";
+  const tag = state !== "holds" && element("span", { className: "tag warning" }, state);
+  return element("p", {}, `${said}: ${who}, ${when.slice(0, 10)}.`, tag);
+}
+
+// Verdicts with their two pieces, each with a button that lifts it. `afterwards` shows what came of that.
+export function listVerdicts(verdicts, afterwards) {
+  return verdicts.map((verdict) => element(
+    "div", { className: "verdict" }, describeVerdict(verdict),
+    faint(link(`#piece/${verdict.a.id}`, verdict.a.label), " and ", link(`#piece/${verdict.b.id}`, verdict.b.label)),
+    button("Undo", "", () => sendVerdict(verdict, "undo").then(afterwards)),
+  ));
 }
 
 export function describeJoin(join) {
@@ -73,7 +96,7 @@ export function describeJoin(join) {
   return [
     element("p", { className: "figure" }, dot(colourOf(join.probability)), percent(join.probability)),
     element("p", {}, join.used ? "This join was made." : `Not made. It would unite ${join.sizes[0]} and ${join.sizes[1]} pieces.`),
-    join.verdict && element("p", {}, `Ruled ${join.verdict.verdict} by ${join.verdict.who}, ${join.verdict.when.slice(0, 10)}.`),
+    join.verdicts.map(describeVerdict),
     element("ul", {}, piece(join.a), piece(join.b)),
     reasons.length > 0 && [element("h3", {}, "Why"), element("ul", { className: "reasons" }, reasons)],
   ];

@@ -1,6 +1,6 @@
 // The gallery: assemblies by cluster, searched and sorted.
 
-import { ask, button, choice, colourOf, count, dot, element, faint, fill, link, percent, row } from "./common.js";
+import { ask, button, choice, colourOf, count, dot, element, faint, fill, link, listVerdicts, percent, row } from "./common.js";
 
 const ORDERS = { size: "Largest first", doubt: "Most doubtful first", new: "Newest first" };
 
@@ -17,6 +17,12 @@ function card(assembly) {
   );
 }
 
+export async function showUnsettled(main) {
+  const verdicts = await ask("unsettled"), list = listVerdicts(verdicts, () => showUnsettled(main));
+  const heading = verdicts.length ? "Verdicts that are disputed or not met" : "Every verdict holds.";
+  fill(main, element("div", { className: "gallery" }, row(element("h2", {}, heading)), element("div", { className: "cards" }, list)));
+}
+
 export async function showGallery(main, _, query) {
   const state = { q: "", order: "size", page: 0, ...Object.fromEntries(query) };
   const cards = element("div", { className: "cards" }), summary = faint(), pager = row();
@@ -28,7 +34,8 @@ export async function showGallery(main, _, query) {
     if (mine !== latest || !cards.isConnected) return;
     history.replaceState(null, "", `#gallery?${asked}`);
     const all = [count(found.fragments, "fragment"), count(found.joined, "assembly", "assemblies"), count(found.verdicts, "verdict")];
-    fill(summary, `${found.total.toLocaleString("en")} shown. In all: ${all.join(", ")}.`);
+    const unsettled = found.unsettled > 0 && link("#unsettled", `${count(found.unsettled, "verdict")} disputed or not met.`);
+    fill(summary, `${found.total.toLocaleString("en")} shown. In all: ${all.join(", ")}. `, unsettled);
     fill(cards, found.cards.map(card));
     const turn = (text, to) => Object.assign(button(text, "", () => update({ page: to })), { disabled: to < 0 || to >= found.pages });
     fill(pager, found.pages > 1 && [turn("Previous", page - 1), `Page ${page + 1} of ${found.pages}`, turn("Next", page + 1)]);

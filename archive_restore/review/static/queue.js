@@ -1,6 +1,8 @@
 // The queue: one seam at a time, close up and in context, with one key for each answer.
 
-import { ask, button, choice, count, describeJoin, element, faint, fill, notice, row, sendVerdict } from "./common.js";
+import {
+  answerButtons, ANSWERS_EXPLAINED, ask, button, choice, count, describeJoin, element, faint, fill, notice, row, sendVerdict,
+} from "./common.js";
 import { pathOf, Viewer } from "./viewer.js";
 
 const RECOMMENDERS = { default: "Most worth asking", "opt-r": "OPT-R", "opt-rl": "OPT-RL", "unc-r": "UNC-R", "unc-rl": "UNC-RL" };
@@ -78,14 +80,14 @@ export async function showQueue(main) {
     if (!answered.length) return notice("Nothing to undo.");
     const [join, verdict, stored] = answered.pop();
     passed.delete(keyOf(join));
-    if (verdict !== "skip" && stored !== 0) await sendVerdict(join, "undo"); // not one that someone else gave first
+    if (verdict !== "skip" && stored !== 0) await sendVerdict(join, "undo"); // not one that this reviewer had given before
     notice(`Undid "${verdict}".`);
     await show(join);
     return refill();
   }
 
   const keys = {
-    r: () => answer("right"), w: () => answer("wrong"), s: () => answer("skip"), u: undo,
+    r: () => answer("right"), w: () => answer("wrong"), n: () => answer("never"), s: () => answer("skip"), u: undo,
     a: () => { apart = !apart; return show(current); },
   };
 
@@ -108,7 +110,7 @@ export async function showQueue(main) {
       panel,
       element("h2", {}, heading()),
       current && describeJoin(current),
-      current && row(button("Right", "R", keys.r, "right"), button("Wrong", "W", keys.w, "wrong"), button("Skip", "S", keys.s)),
+      current && [row(answerButtons(keys), button("Skip", "S", keys.s)), faint(ANSWERS_EXPLAINED)],
       row(current && button(apart ? "Push together" : "Pull apart", "A", keys.a), button("Undo", "U", keys.u)),
       element("h3", {}, "Order"),
       row(choice(RECOMMENDERS, recommender, reorder)),
