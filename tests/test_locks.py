@@ -5,7 +5,9 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from support import PHOTOS, restore
 
+from archive_restore import api
 from archive_restore.archive.archive import Archive
 from archive_restore.matching.constraints import CONSTRAINT
 from archive_restore.materials.strips.page_layout import lay_strips
@@ -17,6 +19,7 @@ from archive_restore.results.joins import renumbered
 from archive_restore.results.run_plan import plan_run
 from archive_restore.results.stored_result import last_joins, last_placements
 from archive_restore.retrieval.votes import CANDIDATE
+from archive_restore.settings import SimulationSettings
 from archive_restore.stages.loaded_partition import LoadedPartition, TaskContext
 from archive_restore.stages.lock_context import LockContext, described_at
 from archive_restore.stages.make_locks import make_locks
@@ -163,3 +166,19 @@ def test_a_gap_between_strips_is_drawn_unless_it_is_a_mere_rounding(gap_px, draw
     drawn = lay_strips([strip, strip], [(1, 0), (1, 50 + gap_px)])
     (_, left), (_, right) = drawn.poses
     assert (right - left).real == pytest.approx(50 + drawn_px, abs=1)
+
+
+def test_the_backs_of_a_locked_pair_follow_it_and_stay_as_they_were_laid(tmp_path):
+    api.simulate(PHOTOS[:1], tmp_path, SimulationSettings(pieces=(6, 6), longest_side_px=260, two_sided=True))
+    restore(tmp_path)
+    sheet = Bench(tmp_path)
+    a, b = sheet.pairs[0]
+    backs = sorted(sheet.state.reverse_sides[[a, b]].tolist())
+    joins = sheet.rule(sheet.in_place(a, b, shift=1))
+    assert [(pair, join["locked"]) for pair, join in joins.items()] == [((a, b), True), (tuple(backs), False)]
+    of_backs = joins[tuple(backs)]
+    assert of_backs["translation"] == pytest.approx(sheet.in_place(*backs)[-1], abs=4)
+    as_laid = np.array([(*backs, True, of_backs["rotation"], of_backs["translation"])], CONSTRAINT)
+    sheet.assemble()
+    assert sheet.held() == [True] and are_held(as_laid, sheet.state).all()
+    assert (sheet.state.sizes == 6).all()

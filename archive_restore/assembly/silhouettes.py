@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from archive_restore.geometry.curves import as_xy
+from archive_restore.geometry.curves import as_xy, unit
 from archive_restore.geometry.poses import IDENTITY
 from archive_restore.matching.contacts import SEAM_PX
 from archive_restore.matching.group_fitting import BEVEL_PX
@@ -63,6 +63,7 @@ class Silhouettes:
         """`zooms` has the working pixels to each of a mask's own, and `most_covered` each `most_covered_share`."""
         self.centres = np.array([hull.mean() for hull in hulls])
         self.radii = np.array([np.abs(hull - hull.mean()).max() for hull in hulls]) + SEAM_PX / zooms
+        self._hulls = hulls
         self._read_mask = read_mask
         self._zooms = zooms
         self._most_covered = most_covered
@@ -85,7 +86,8 @@ class Silhouettes:
         radii = np.abs(layout.rotations) * self.radii
         near = np.abs(centres[some, None] - centres[others]) < radii[some, None] + radii[others]
         rows, columns = np.nonzero(near)
-        return list(zip(some[rows].tolist(), others[columns].tolist(), strict=True))
+        pairs = zip(some[rows].tolist(), others[columns].tolist(), strict=True)
+        return [(a, b) for a, b in pairs if not self._lie_apart(layout, a, b)]
 
     def any_overlap(self, layout: Layout, pairs: Sequence[tuple[int, int]]) -> bool:
         """Whether either fragment of any pair lies on the other with more of its area than its material allows."""
@@ -102,6 +104,16 @@ class Silhouettes:
         if len(touching) * own.step * zoom < SHORTEST_TOUCH_PX:
             return None
         return complex(touching[np.abs(touching - touching.mean()).argmin()])
+
+    def _lie_apart(self, layout: Layout, a: int, b: int) -> bool:
+        """Whether a line along `a` parts their hulls. The circles round long fragments are no guide to that."""
+        rotation, translation = pair_pose(layout, a, b, IDENTITY)
+        from_centre = self._hulls[a] - self.centres[a]
+        lengthwise = unit(from_centre[np.abs(from_centre).argmax()])
+        across_a = (self._hulls[a] / lengthwise).imag
+        across_b = ((rotation * self._hulls[b] + translation) / lengthwise).imag
+        gap_px = max(across_b.min() - across_a.max(), across_a.min() - across_b.max())
+        return gap_px * self._zooms[a] > SEAM_PX
 
     def _finer_zoom(self, layout: Layout, own: int, other: int) -> float:
         """From the mask of `own` to the finer of the two fragments' working scales."""
