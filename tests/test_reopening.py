@@ -77,7 +77,11 @@ def test_strips_that_come_in_two_boxes_end_as_in_one(shredded, tmp_path):
 
 
 @pytest.mark.parametrize("cluster_fragments", [1024, 20])
-def test_boxes_end_as_one_delivery_and_every_id_leads_to_what_it_became(restored, tmp_path, cluster_fragments):
+def test_boxes_end_as_one_delivery_and_every_id_leads_to_what_it_became(
+    restored, tmp_path, cluster_fragments, monkeypatch
+):
+    monkeypatch.setattr("archive_restore.stages.merge_joins.FRAGMENTS_PER_SHARE", cluster_fragments)
+    monkeypatch.setattr("archive_restore.stages.reopen.OLD_FOR_EACH_NEW", 1)  # so that firm cores stay
     files = np.random.default_rng(0).permutation(sorted(path.name for path in (restored / "scans").iterdir()))
     settings = Settings(cluster_fragments=cluster_fragments)
     *earlier, last = in_boxes(restored, tmp_path, np.array_split(files, 3), settings=settings)

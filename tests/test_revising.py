@@ -17,6 +17,7 @@ from archive_restore.results.joins import among, count_used, current_joins
 from archive_restore.results.pair_poses import PairPoses
 from archive_restore.results.run_state import loose_state
 from archive_restore.results.verdicts_in_force import VerdictsInForce, constraints_not_in
+from archive_restore.stages import merge_joins
 from archive_restore.verdicts.origin import outstanding
 from archive_restore.verdicts.overturning import NOBODY, overturn, rulings_on_joins
 
@@ -124,14 +125,27 @@ def test_a_join_counts_once_for_its_two_sides():
     assert count_used(joins_of(used=[(1, 2, 1), (3, 4, 1), (2, 5, 1)], unused=[(1, 3, 0.5)]), placed) == 2
 
 
-def test_stored_joins_come_surest_first_through_chunks_an_amendment_and_the_next_run(tmp_path, monkeypatch):
+class InThisProcess:
+    """An executor whose futures are the values themselves."""
+
+    share = result = staticmethod(lambda value: value)
+
+    def submit(self, function, *arguments, **_):
+        return function(*arguments)
+
+
+@pytest.mark.parametrize("shares", [1, 3])
+def test_stored_joins_come_surest_first_through_shares_an_amendment_and_the_next_run(tmp_path, monkeypatch, shares):
+    monkeypatch.setattr(merge_joins, "FRAGMENTS_PER_SHARE", 6 // shares)
     monkeypatch.setattr(join_store, "JOINS_PER_CHUNK", 2)
     store = Segments(open_folder(tmp_path))
     placed = result_of([1, 2, 3], [4, 5], [6])
     found = joins_of(used=[(1, 2, 0.8), (2, 3, 0.9), (4, 5, 1)], unused=[(3, 6, 0.2), (5, 6, 0.3)])
     unchanged = np.zeros(6, int)
-    entry = join_store.merge_joins(store, None, [[join_store.write_solved(store, placed, found)]], placed, unchanged)
-    assert entry.metadata == {"rows": 3, "used": 3}
+    entry = merge_joins.merge_joins(
+        store, InThisProcess(), None, [[join_store.write_solved(store, placed, found)]], placed, unchanged
+    )
+    assert (len(entry), entry[0].metadata["used"]) == (shares, 3)
     assert pairs(join_store.StoredJoins(store, entry).whole()) == [(4, 5), (2, 3), (1, 2), (5, 6), (3, 6)]
 
     amendment = join_store.write_solved(store, placed[3:5], joins_of(used=[(4, 5, 0.85)], unused=[(4, 6, 0.1)]))
@@ -139,7 +153,7 @@ def test_stored_joins_come_surest_first_through_chunks_an_amendment_and_the_next
     assert pairs(amended.whole()) == [(2, 3), (4, 5), (1, 2), (3, 6), (4, 6)]
 
     carried = join_store.CarriedJoins(amended, placed["id"][:5], parts=np.array([0, 1, 1, 2, 2]))
-    entry = join_store.merge_joins(store, carried, [], placed, unchanged)
+    entry = merge_joins.merge_joins(store, InThisProcess(), carried, [], placed, unchanged)
     assert pairs(join_store.StoredJoins(store, entry).whole()) == [(2, 3), (4, 5)]
 
 

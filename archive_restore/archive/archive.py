@@ -107,7 +107,7 @@ class Archive:
     def under(self, kind: str) -> dict[str, Entry]:
         """The entries whose keys begin `kind/`, oldest first."""
         prefix = f"{kind}/"
-        found = [key for key in self.entries if key.startswith(prefix)]
+        found = [key for key in list(self.entries) if key.startswith(prefix)]  # another thread may be committing
         found.sort(key=lambda key: (self.entries[key].order, key))
         return {key: self.entries[key] for key in found}
 

@@ -28,7 +28,7 @@ from archive_restore.results.carry_over import (
 )
 from archive_restore.results.earlier_results import results_to_keep
 from archive_restore.results.inventory import Inventory
-from archive_restore.results.join_store import CarriedJoins, StoredJoins, merge_joins
+from archive_restore.results.join_store import CarriedJoins, StoredJoins
 from archive_restore.results.lineage import keep_lineage
 from archive_restore.results.open_joins import reopen_stored
 from archive_restore.results.run_plan import RunPlan
@@ -36,7 +36,7 @@ from archive_restore.results.run_state import State, loose_state
 from archive_restore.results.same_shapes import keep_same_shapes
 from archive_restore.results.stored_result import (
     AMENDMENT,
-    JOINS,
+    LAST,
     LAYOUT,
     amended_placements,
     last_joins,
@@ -49,6 +49,7 @@ from archive_restore.stages.embed import EmbeddedLevel, embed, embedded_levels
 from archive_restore.stages.frame_assemblies import frame_assemblies
 from archive_restore.stages.group_sources import name_sources
 from archive_restore.stages.index import QUANTIZERS, IndexedLevel, update_index
+from archive_restore.stages.merge_joins import merge_joins
 from archive_restore.stages.pair_sides import ReverseSides, find_reverse_sides
 from archive_restore.stages.reopen import choose_reopening
 from archive_restore.verdicts.overturning import overturn_stored, rulings_on_joins
@@ -136,7 +137,7 @@ def _solve(loaded: LoadedArchive, workers: Workers, log: VerdictLog, inputs: str
     sources = name_sources(workers, levels, state, loaded.areas_px)
     placed = final_placements(state, sources, last.placed, last.next_run)
     keep_same_shapes(placed, last.placed, carried.reopened, loaded.areas_px)
-    joins = workers.call(merge_joins, archive.segments, carried.joins, rounds.solved, placed, rounds.changed_in)
+    joins = merge_joins(archive.segments, workers.executor, carried.joins, rounds.solved, placed, rounds.changed_in)
 
     metadata = plan.metadata() | _run_metadata(inputs, last, placed, levels, rounds)
     metadata["folded"] = len(log.batches)
@@ -244,11 +245,14 @@ def _needed_keys(plan: RunPlan, sides: ReverseSides, indexed: Sequence[IndexedLe
     return {*sides.keys, *nodes, *indexes}
 
 
-def _commit_result(archive: Archive, layout: Entry, joins: Entry, needed: set[str], last: _LastResult) -> None:
+def _commit_result(
+    archive: Archive, layout: Entry, joins: Sequence[Entry], needed: set[str], last: _LastResult
+) -> None:
     """Replaces the result and drops all that is spent, at once. Another job may have come first with the same."""
     derived = {key for kind in DERIVED for key in archive.under(kind)}
     spent = (derived | {AMENDMENT}) - needed
-    results = results_to_keep(archive, layout.metadata["inputs"]) | {LAYOUT: layout, JOINS: joins}
+    results = results_to_keep(archive, layout.metadata["inputs"]) | {LAYOUT: layout}
+    results |= zip(LAST.share_keys(len(joins)), joins, strict=True)
     came_first = archive.commit(results, spent, lambda: archive.entries.get(LAYOUT) == last.layout)
     if not came_first and archive.entries[LAYOUT].metadata["inputs"] != layout.metadata["inputs"]:
         raise ArchiveError(f"{archive.folder.url}: another job finished a run meanwhile; run the command again")

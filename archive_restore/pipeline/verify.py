@@ -35,7 +35,7 @@ from archive_restore.pipeline.rescue_scans import rescue, with_last_copies
 from archive_restore.results.choices import last_choices, remember
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.scan_batches import read_register
-from archive_restore.results.stored_result import AMENDMENT, JOINS, LAYOUT
+from archive_restore.results.stored_result import AMENDMENT, LAST, LAYOUT, stored_share_keys
 from archive_restore.runtime.workers import Workers
 from archive_restore.verdicts.current_log import batches_applied
 
@@ -214,7 +214,8 @@ class _Verification:
         choices = last_choices(archive)
         remember(archive, choices)
         damaged = set(self.to_recompute)
-        archive.commit({}, damaged | {LAYOUT, JOINS, AMENDMENT} if damaged & {LAYOUT, JOINS} else damaged)
+        result = {LAYOUT, *stored_share_keys(archive, LAST)}
+        archive.commit({}, damaged | result | {AMENDMENT} if damaged & result else damaged)
         try:
             run_pending(Inventory(archive), self.workers, choices, repair=True)
             self._note(faults)

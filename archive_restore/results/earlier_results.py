@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.manifests import Entry
-from archive_restore.results.stored_result import LAST, LAYOUT, ResultKeys
+from archive_restore.results.stored_result import LAST, LAYOUT, ResultKeys, stored_share_keys
 
 EARLIER = "result/earlier"
 MOST_KEPT = 4  # each takes as much room as the result
@@ -19,9 +19,9 @@ def _keys_of_run(run: int) -> ResultKeys:
 
 def stored_results(archive: Archive) -> list[ResultKeys]:
     """Oldest first, down to the last run's. One that `verify` has found damaged is left out."""
-    runs = sorted({int(key.split("/")[-2]) for key in archive.under(EARLIER)})
+    runs = sorted({int(key.split("/")[2]) for key in archive.under(EARLIER)})
     results = [*map(_keys_of_run, runs), LAST]
-    return [keys for keys in results if keys.layout in archive.entries and keys.joins in archive.entries]
+    return [keys for keys in results if archive.entries.keys() >= {keys.layout, *stored_share_keys(archive, keys)}]
 
 
 def results_to_keep(archive: Archive, inputs: str) -> dict[str, Entry]:
@@ -31,7 +31,8 @@ def results_to_keep(archive: Archive, inputs: str) -> dict[str, Entry]:
     kept = {}
     for keys in stored_results(archive)[-MOST_KEPT:]:
         new_keys = _keys_of_run(archive.entries[keys.layout].metadata["run"])
-        for key, new_key in zip(keys, new_keys, strict=True):
+        shares = stored_share_keys(archive, keys)
+        for key, new_key in zip([*keys, *shares], [*new_keys, *new_keys.share_keys(len(shares))], strict=True):
             if key in archive.entries:
                 kept[new_key] = archive.entries[key]
     return kept

@@ -1,23 +1,23 @@
 """The only module that knows how joins lie in the archive.
 
-A run stores one table, surest first, in chunks. An amendment holds every row that touches a fragment it has moved,
-in place of the table's. The driver of a run never holds the table whole: `merge_joins` is a task.
+A run stores its table in shares, each surest first and in chunks. An amendment holds every row that touches a
+fragment it has moved, in place of the table's.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segment, Segments
-from archive_restore.results.joins import carried_joins, count_used, current_joins, sort_keys, surest_first, touching
+from archive_restore.archive.tables import JOIN
+from archive_restore.results.joins import carried_joins, interleaved, touching
 
 JOINS_PER_CHUNK = 100_000
-SEGMENTS_PER_READ = 64
 
 
 @dataclass(frozen=True)
@@ -25,34 +25,33 @@ class StoredJoins:
     """A result's joins, not yet read. It is small enough to hand to a task."""
 
     store: Segments
-    entry: Entry  # as `merge_joins` made it
+    shares: Sequence[Entry]  # as `write_share` made them
     amendment: Segment | None = None
+    with_amended_rows: bool = True  # or else the amendment only takes rows out
 
     def parts(self) -> Iterator[np.ndarray]:
-        """A chunk at a time: the used joins first, each kind by falling probability."""
-        if self.amendment is None:
-            yield from self._chunks()
-            return
-        (amended,) = self.store.read([self.amendment], "joins")
-        (moved,) = self.store.read([self.amendment], "placements")
-        for number, chunk in enumerate(self._chunks(), 1):
-            last_key = np.inf if number == self._chunk_count else sort_keys(chunk[-1:])[0]
-            belong_here = sort_keys(amended) <= last_key
-            yield surest_first(np.concatenate([chunk[~touching(chunk, moved["id"])], amended[belong_here]]))
-            amended = amended[~belong_here]
+        """About a chunk of each share at a time: the used joins first, each kind by falling probability."""
+        moved_ids = np.empty(0, np.uint64)
+        amended = []
+        if self.amendment:
+            moved_ids = self.store.read([self.amendment], "placements")[0]["id"]
+            amended = self.store.read([self.amendment], "joins") if self.with_amended_rows else []
+        return interleaved([*(self._chunks(share, moved_ids) for share in self.shares), iter(amended)])
 
     def whole(self) -> np.ndarray:
-        return np.concatenate(list(self.parts()))
+        return np.concatenate([np.empty(0, JOIN), *self.parts()])
 
-    @property
-    def _chunk_count(self) -> int:
-        return self.entry.metadata["rows"]
+    def by_share(self) -> list[StoredJoins]:
+        """Together these hold each row once."""
+        return [
+            replace(self, shares=[share], with_amended_rows=number == 0) for number, share in enumerate(self.shares)
+        ]
 
-    def _chunks(self) -> Iterator[np.ndarray]:
-        assert self.entry.segment is not None
-        for number in range(self._chunk_count):
-            (chunk,) = self.store.read_rows([(self.entry.segment, number)], "joins")
-            yield chunk
+    def _chunks(self, share: Entry, moved_ids: np.ndarray) -> Iterator[np.ndarray]:
+        assert share.segment is not None
+        for number in range(share.metadata["rows"]):
+            (chunk,) = self.store.read_rows([(share.segment, number)], "joins")
+            yield chunk[~touching(chunk, moved_ids)] if len(moved_ids) else chunk
 
 
 class CarriedJoins(NamedTuple):
@@ -71,22 +70,7 @@ def write_solved(store: Segments, placed: np.ndarray, joins: np.ndarray) -> Segm
     return store.write({"placements": placed, "joins": joins})
 
 
-def _found_joins(store: Segments, segments: Sequence[Segment]) -> Iterator[np.ndarray]:
-    """A few partitions' at a time, so that the candidates which are out of date are never held together."""
-    for first in range(0, len(segments), SEGMENTS_PER_READ):
-        yield from store.read(segments[first : first + SEGMENTS_PER_READ], "joins")
-
-
-def merge_joins(
-    store: Segments,
-    carried: CarriedJoins | None,
-    rounds: Sequence[Sequence[Segment]],
-    placed: np.ndarray,
-    changed_in: np.ndarray,
-) -> Entry:
-    """Stores a run's table of joins. `rounds` has what `write_solved` stored for each partition of each round."""
-    carried_tables = carried.tables() if carried else ()
-    found_tables = [_found_joins(store, segments) for segments in rounds]
-    joins = current_joins([carried_tables, *found_tables], placed, changed_in)
+def write_share(store: Segments, joins: np.ndarray, used: int) -> Entry:
+    """`joins` are surest first, and `used` counts the joins among them."""
     chunks = np.array_split(joins, len(joins) // JOINS_PER_CHUNK + 1)
-    return Entry(store.write({"joins": chunks}), {"rows": len(chunks), "used": count_used(joins, placed)})
+    return Entry(store.write({"joins": chunks}), {"rows": len(chunks), "used": used})

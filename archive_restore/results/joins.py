@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -53,24 +53,43 @@ def surest_first(joins: np.ndarray) -> np.ndarray:
     return joins[np.argsort(sort_keys(joins), kind="stable")]
 
 
+def interleaved(streams: Sequence[Iterator[np.ndarray]]) -> Iterator[np.ndarray]:
+    """Makes one stream of tables, surest first throughout, from several that each are. It holds a table of each."""
+    held = [np.empty(0, JOIN) for _ in streams]
+    while True:
+        for number, stream in enumerate(streams):
+            if not len(held[number]):
+                held[number] = next(filter(len, stream), held[number])
+        last_keys = [sort_keys(table[-1:])[0] for table in held if len(table)]
+        if not last_keys:
+            return
+        ends = [np.searchsorted(sort_keys(table), min(last_keys), "right") for table in held]
+        due = [table[:end] for table, end in zip(held, ends, strict=True) if end]
+        yield due[0] if len(due) == 1 else surest_first(np.concatenate(due))
+        held = [table[end:] for table, end in zip(held, ends, strict=True)]
+
+
 def carried_joins(joins: np.ndarray, ids: np.ndarray, parts: np.ndarray) -> np.ndarray:
     """The joins among `ids`, less the used ones whose ends now lie in different `parts` of their assembly."""
     rows, a, b = among(joins, ids)
     return rows[~rows["used"] | (parts[a] == parts[b])]
 
 
-def _still_true(joins: LocatedPairs, found_in: int, assembly_of: np.ndarray, changed_in: np.ndarray) -> np.ndarray:
+def still_true(table: np.ndarray, found_in: int, placed: np.ndarray, changed_in: np.ndarray) -> np.ndarray:
     """A used join holds while its ends share an assembly. A candidate is out of date once either assembly changes."""
-    together = assembly_of[joins.a] == assembly_of[joins.b]
-    unchanged_since = np.maximum(changed_in[joins.a], changed_in[joins.b]) <= found_in
-    return np.where(joins.rows["used"], together, ~together & unchanged_since)
+    rows, a, b = among(table, placed["id"])
+    together = placed["assembly"][a] == placed["assembly"][b]
+    unchanged_since = np.maximum(changed_in[a], changed_in[b]) <= found_in
+    return rows[np.where(rows["used"], together, ~together & unchanged_since)]
 
 
-def _first_of_each_pair(joins: np.ndarray) -> np.ndarray:
+def latest_of_each_pair(latest_first: Iterable[np.ndarray]) -> np.ndarray:
+    """One table, surest first, with the first row that these tables have for each pair."""
+    joins = np.concatenate([np.empty(0, JOIN), *latest_first])
     joins = joins[np.lexsort((joins["b"], joins["a"]))]  # it is stable
     is_first = np.ones(len(joins), bool)
     is_first[1:] = (joins["a"][1:] != joins["a"][:-1]) | (joins["b"][1:] != joins["b"][:-1])
-    return joins[is_first]
+    return surest_first(joins[is_first])
 
 
 def current_joins(rounds: Sequence[Iterable[np.ndarray]], placed: np.ndarray, changed_in: np.ndarray) -> np.ndarray:
@@ -79,22 +98,19 @@ def current_joins(rounds: Sequence[Iterable[np.ndarray]], placed: np.ndarray, ch
     `rounds` has the tables carried over from the last result, as round 0, and then those that each round found.
     `changed_in` is the last round in which each fragment's assembly changed.
     """
-    ids = np.ascontiguousarray(placed["id"])
-    latest_first = [np.empty(0, JOIN)]
-    for number in reversed(range(len(rounds))):
-        for table in rounds[number]:
-            joins = among(table, ids)
-            latest_first.append(joins.rows[_still_true(joins, number, placed["assembly"], changed_in)])
-    return surest_first(_first_of_each_pair(np.concatenate(latest_first)))
+    numbers = reversed(range(len(rounds)))
+    return latest_of_each_pair(
+        still_true(table, number, placed, changed_in) for number in numbers for table in rounds[number]
+    )
+
+
+def first_sides(placed: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """For each of these fragments, the place of whichever side of its piece comes first."""
+    reverse_sides, _ = find_ids(np.ascontiguousarray(placed["id"]), placed["reverse_side"][places])
+    return np.minimum(places, reverse_sides)
 
 
 def count_used(joins: np.ndarray, placed: np.ndarray) -> int:
     """A join between two-sided pieces has a row for each side, and counts once."""
-    ids = np.ascontiguousarray(placed["id"])
-    used = among(joins[joins["used"]], ids)
-
-    def first_side(places: np.ndarray) -> np.ndarray:
-        reverse_sides, _ = find_ids(ids, placed["reverse_side"][places])
-        return np.minimum(places, reverse_sides)
-
-    return len(np.unique(pair_keys(first_side(used.a), first_side(used.b))))
+    used = among(joins[joins["used"]], placed["id"])
+    return len(np.unique(pair_keys(first_sides(placed, used.a), first_sides(placed, used.b))))

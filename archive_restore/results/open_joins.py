@@ -6,10 +6,10 @@ from enum import IntEnum
 
 import numpy as np
 
+from archive_restore.archive.tables import JOIN
 from archive_restore.clustering.labelling import component_labels, without_gaps
 from archive_restore.matching.constraints import pair_keys
 from archive_restore.results.carry_over import Breakage
-from archive_restore.results.fragment_reader import find_ids
 from archive_restore.results.join_store import StoredJoins
 from archive_restore.results.joins import LocatedPairs, among
 
@@ -35,9 +35,7 @@ def on_loops(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def _stand_firm(used: LocatedPairs, placed: np.ndarray) -> np.ndarray:
     """A join does if it is sure, and a loop of sure joins confirms it. The two sides of a piece are one node."""
-    reverse_sides, has_reverse = find_ids(placed["id"], placed["reverse_side"])
-    places = np.arange(len(placed))
-    piece_of = np.where(has_reverse, np.minimum(places, reverse_sides), places)
+    piece_of = without_gaps(np.minimum(placed["id"], placed["reverse_side"]))
     firm = (used.rows["probability"] >= LEAST_FIRM) | used.rows["locked"]
     if firm.any():
         firm[firm] = on_loops(piece_of[used.a[firm]], piece_of[used.b[firm]])
@@ -59,6 +57,6 @@ def reopen_joins(used: LocatedPairs, placed: np.ndarray, reopening: np.ndarray) 
 
 def reopen_stored(stored: StoredJoins, placed: np.ndarray, parts: np.ndarray, reopening: np.ndarray) -> Breakage:
     """A task: `reopen_joins` for the stored joins that lie within the `parts` that withdrawals and verdicts left."""
-    rows = np.concatenate([among(chunk[chunk["used"]], placed["id"]).rows for chunk in stored.parts()])
-    used = among(rows, placed["id"])
+    rows = [among(chunk[chunk["used"]], placed["id"]).rows for chunk in stored.parts()]
+    used = among(np.concatenate([np.empty(0, JOIN), *rows]), placed["id"])
     return reopen_joins(used.where(parts[used.a] == parts[used.b]), placed, reopening)

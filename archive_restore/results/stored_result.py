@@ -25,6 +25,10 @@ class ResultKeys(NamedTuple):
     joins: str
     amendment: str
 
+    def share_keys(self, count: int) -> list[str]:
+        """Of the table of joins."""
+        return [self.joins, *(f"{self.joins}/{number}" for number in range(1, count))]
+
     def unamended(self) -> ResultKeys:
         """As its run left it."""
         return self._replace(amendment="")
@@ -88,9 +92,14 @@ def last_placements(archive: Archive, keys: ResultKeys = LAST) -> np.ndarray:
     return placed
 
 
+def stored_share_keys(archive: Archive, keys: ResultKeys) -> list[str]:
+    first = archive.entries.get(keys.joins, Entry())
+    return keys.share_keys(first.metadata.get("shares", 1))
+
+
 def last_joins(archive: Archive, keys: ResultKeys = LAST) -> StoredJoins:
-    entry = Entry(archive.segment(keys.joins), archive.entries[keys.joins].metadata)
-    return StoredJoins(archive.segments, entry, _amendment(archive, keys))
+    shares = [Entry(archive.segment(key), archive.entries[key].metadata) for key in stored_share_keys(archive, keys)]
+    return StoredJoins(archive.segments, shares, _amendment(archive, keys))
 
 
 class ResultVersion(NamedTuple):
