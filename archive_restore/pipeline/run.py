@@ -6,7 +6,7 @@ Each task's result is keyed by what it was made from, so resuming is simply runn
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,21 +16,15 @@ from archive_restore.archive.tables import FORMER
 from archive_restore.archive.verdict_log import VerdictLog
 from archive_restore.errors import ArchiveError
 from archive_restore.pipeline.apply_verdicts import apply_verdicts
+from archive_restore.pipeline.last_result import LastResult, carry_last_result, read_last_result
 from archive_restore.pipeline.loaded_archive import LoadedArchive
 from archive_restore.pipeline.rounds import Rounds
 from archive_restore.results.carry_over import (
-    Breakage,
-    broken_further,
-    carry_over,
     final_placements,
-    no_breakage,
-    still_hold,
 )
 from archive_restore.results.earlier_results import results_to_keep
 from archive_restore.results.inventory import Inventory
-from archive_restore.results.join_store import CarriedJoins, StoredJoins
 from archive_restore.results.lineage import keep_lineage
-from archive_restore.results.open_joins import reopen_stored
 from archive_restore.results.run_plan import RunPlan
 from archive_restore.results.run_state import State, loose_state
 from archive_restore.results.same_shapes import keep_same_shapes
@@ -38,10 +32,7 @@ from archive_restore.results.stored_result import (
     AMENDMENT,
     LAST,
     LAYOUT,
-    amended_placements,
-    last_joins,
     last_metadata,
-    last_placements,
 )
 from archive_restore.results.verdicts_in_force import verdicts_on
 from archive_restore.runtime.workers import Workers
@@ -51,34 +42,8 @@ from archive_restore.stages.group_sources import name_sources
 from archive_restore.stages.index import QUANTIZERS, IndexedLevel, update_index
 from archive_restore.stages.merge_joins import merge_joins
 from archive_restore.stages.pair_sides import ReverseSides, find_reverse_sides
-from archive_restore.stages.reopen import choose_reopening
-from archive_restore.verdicts.overturning import overturn_stored, rulings_on_joins
 
 DERIVED = ("sides", "nodes", QUANTIZERS, "index", "candidates", "work", "result")  # the kinds of key that runs make
-
-
-class _LastResult(NamedTuple):
-    """As it was when this run began. It is empty before the first run."""
-
-    layout: Entry | None
-    metadata: dict[str, Any]
-    placed: np.ndarray
-    carried: np.ndarray  # those of `placed` that this run would have treated alike
-    joins: StoredJoins | None  # None if nothing is carried
-    amended_ids: np.ndarray  # of the fragments that verdicts had solved again, with no search
-
-    @property
-    def next_run(self) -> int:
-        return self.metadata.get("run", 0) + 1
-
-
-class _Carried(NamedTuple):
-    """What a run starts from. The masks are by fragment."""
-
-    state: State
-    joins: CarriedJoins | None
-    unsettled: np.ndarray  # to be worked on
-    reopened: np.ndarray  # those of them whose assembly was sound, and is solved again for the sake of new evidence
 
 
 def inputs_name(inventory: Inventory, plan: RunPlan) -> str:
@@ -109,7 +74,7 @@ def _solve(loaded: LoadedArchive, workers: Workers, log: VerdictLog, inputs: str
     plan = loaded.plan
 
     sides = find_reverse_sides(inventory, workers)
-    last = _read_last_result(archive, plan)
+    last = read_last_result(archive, plan)
     log.refresh()  # after the result, so that it holds every verdict which that reflects
     embed(inventory, workers, plan)
     levels = embedded_levels(inventory, plan)
@@ -117,7 +82,7 @@ def _solve(loaded: LoadedArchive, workers: Workers, log: VerdictLog, inputs: str
     if last.metadata.get("inputs") == inputs:
         return False
 
-    carried = _carry_last_result(loaded, workers, _starting_state(loaded, sides, levels), indexed, last, log)
+    carried = carry_last_result(loaded, workers, _starting_state(loaded, sides, levels), indexed, last, log)
     state = carried.state
     constraints = verdicts_on(inventory, state.placed, log).constraints
     rounds = Rounds(
@@ -148,15 +113,6 @@ def _solve(loaded: LoadedArchive, workers: Workers, log: VerdictLog, inputs: str
     return True
 
 
-def _read_last_result(archive: Archive, plan: RunPlan) -> _LastResult:
-    metadata = last_metadata(archive)
-    placed = last_placements(archive)
-    carried = placed[plan.continues(metadata, placed["material"])]
-    joins = last_joins(archive) if len(carried) else None
-    amended_ids = amended_placements(archive)["id"]
-    return _LastResult(archive.entries.get(LAYOUT), metadata, placed, carried, joins, amended_ids)
-
-
 def _update_indexes(loaded: LoadedArchive, workers: Workers, levels: Sequence[EmbeddedLevel]) -> list[IndexedLevel]:
     """A level that describes nothing has no index, and no rounds."""
     return [
@@ -175,50 +131,8 @@ def _starting_state(loaded: LoadedArchive, sides: ReverseSides, levels: Sequence
     return state
 
 
-def _carry(loose: State, last: _LastResult, breakage: Breakage) -> tuple[State, np.ndarray]:
-    """The state with what is left of the last result put in, and the fragments to work on."""
-    state = loose.part(np.arange(len(loose.placed)))
-    unsettled = carry_over(state, last.carried, breakage) | np.isin(state.placed["id"], last.amended_ids)
-    return state, unsettled
-
-
-def _carry_last_result(
-    loaded: LoadedArchive,
-    workers: Workers,
-    loose: State,
-    levels: Sequence[IndexedLevel],
-    last: _LastResult,
-    log: VerdictLog,
-) -> _Carried:
-    """Withdrawals and verdicts break the last result's assemblies first. Then new evidence reopens some."""
-    count = len(loose.placed)
-    if not last.joins:
-        return _Carried(loose, None, unsettled=np.ones(count, bool), reopened=np.zeros(count, bool))
-
-    kept = still_hold(loose, last.carried)
-    breakage = no_breakage(len(last.carried))
-    if log.batches or not kept.all():
-        in_force = verdicts_on(loaded.inventory, last.carried, log)
-        rulings = rulings_on_joins(in_force.binding, in_force.poses)
-        breakage = workers.call(overturn_stored, last.joins, last.carried, kept, rulings)
-    state, broken = _carry(loose, last, breakage)
-
-    new = ~np.isin(loose.placed["id"], last.carried["id"][kept])
-    changed_materials = np.union1d(loose.placed["material"][new], last.carried["material"][~kept])
-    reopening = choose_reopening(loaded.archive, workers, levels, state, new, changed_materials, loaded.plan.settings)
-    reopening = reopening[~new]  # by the placements that are kept
-    if reopening.any():
-        places = np.flatnonzero(kept)[reopening > 0]
-        arguments = last.joins, last.carried[places], breakage.parts[places], reopening[reopening > 0]
-        breakage = broken_further(breakage, places, workers.call(reopen_stored, *arguments))
-
-    state, unsettled = _carry(loose, last, breakage)
-    joins = CarriedJoins(last.joins, last.carried["id"][kept], breakage.parts[kept])
-    return _Carried(state, joins, unsettled, reopened=unsettled & ~broken)
-
-
 def _run_metadata(
-    inputs: str, last: _LastResult, placed: np.ndarray, levels: Sequence[EmbeddedLevel], rounds: Rounds
+    inputs: str, last: LastResult, placed: np.ndarray, levels: Sequence[EmbeddedLevel], rounds: Rounds
 ) -> dict[str, Any]:
     from_scratch = not len(last.carried)
     all_carried = not from_scratch and len(last.carried) == len(last.placed)
@@ -233,7 +147,7 @@ def _run_metadata(
     }
 
 
-def _write_layout(archive: Archive, placed: np.ndarray, last: _LastResult, metadata: dict[str, Any]) -> Entry:
+def _write_layout(archive: Archive, placed: np.ndarray, last: LastResult, metadata: dict[str, Any]) -> Entry:
     former_assemblies = last.placed[["id", "assembly"]].astype(FORMER)
     return Entry(archive.segments.write({"placements": placed, "before": former_assemblies}), metadata)
 
@@ -245,9 +159,7 @@ def _needed_keys(plan: RunPlan, sides: ReverseSides, indexed: Sequence[IndexedLe
     return {*sides.keys, *nodes, *indexes}
 
 
-def _commit_result(
-    archive: Archive, layout: Entry, joins: Sequence[Entry], needed: set[str], last: _LastResult
-) -> None:
+def _commit_result(archive: Archive, layout: Entry, joins: Sequence[Entry], needed: set[str], last: LastResult) -> None:
     """Replaces the result and drops all that is spent, at once. Another job may have come first with the same."""
     derived = {key for kind in DERIVED for key in archive.under(kind)}
     spent = (derived | {AMENDMENT}) - needed

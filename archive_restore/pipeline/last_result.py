@@ -1,0 +1,111 @@
+"""What a run starts from: the last result, less what withdrawals, verdicts and new evidence take apart."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from archive_restore.archive.archive import Archive
+from archive_restore.archive.manifests import Entry
+from archive_restore.archive.verdict_log import VerdictLog
+from archive_restore.pipeline.loaded_archive import LoadedArchive
+from archive_restore.results.carry_over import (
+    Breakage,
+    broken_further,
+    carry_over,
+    no_breakage,
+    still_hold,
+)
+from archive_restore.results.join_store import CarriedJoins, StoredJoins
+from archive_restore.results.open_joins import reopen_stored
+from archive_restore.results.run_plan import RunPlan
+from archive_restore.results.run_state import State
+from archive_restore.results.stored_result import (
+    LAYOUT,
+    amended_placements,
+    last_joins,
+    last_metadata,
+    last_placements,
+)
+from archive_restore.results.verdicts_in_force import verdicts_on
+from archive_restore.runtime.workers import Workers
+from archive_restore.stages.index import IndexedLevel
+from archive_restore.stages.reopen import choose_reopening
+from archive_restore.verdicts.overturning import overturn_stored, rulings_on_joins
+
+
+class LastResult(NamedTuple):
+    """As it was when this run began. It is empty before the first run."""
+
+    layout: Entry | None
+    metadata: dict[str, Any]
+    placed: np.ndarray
+    carried: np.ndarray  # those of `placed` that this run would have treated alike
+    joins: StoredJoins | None  # None if nothing is carried
+    amended_ids: np.ndarray  # of the fragments that verdicts had solved again, with no search
+
+    @property
+    def next_run(self) -> int:
+        return self.metadata.get("run", 0) + 1
+
+
+class Carried(NamedTuple):
+    """What a run starts from. The masks are by fragment."""
+
+    state: State
+    joins: CarriedJoins | None
+    unsettled: np.ndarray  # to be worked on
+    reopened: np.ndarray  # those of them whose assembly was sound, and is solved again for the sake of new evidence
+
+
+def read_last_result(archive: Archive, plan: RunPlan) -> LastResult:
+    metadata = last_metadata(archive)
+    placed = last_placements(archive)
+    carried = placed[plan.continues(metadata, placed["material"])]
+    joins = last_joins(archive) if len(carried) else None
+    amended_ids = amended_placements(archive)["id"]
+    return LastResult(archive.entries.get(LAYOUT), metadata, placed, carried, joins, amended_ids)
+
+
+def _carry(loose: State, last: LastResult, breakage: Breakage) -> tuple[State, np.ndarray]:
+    """The state with what is left of the last result put in, and the fragments to work on."""
+    state = loose.part(np.arange(len(loose.placed)))
+    unsettled = carry_over(state, last.carried, breakage) | np.isin(state.placed["id"], last.amended_ids)
+    return state, unsettled
+
+
+def carry_last_result(
+    loaded: LoadedArchive,
+    workers: Workers,
+    loose: State,
+    levels: Sequence[IndexedLevel],
+    last: LastResult,
+    log: VerdictLog,
+) -> Carried:
+    """Withdrawals and verdicts break the last result's assemblies first. Then new evidence reopens some."""
+    count = len(loose.placed)
+    if not last.joins:
+        return Carried(loose, None, unsettled=np.ones(count, bool), reopened=np.zeros(count, bool))
+
+    kept = still_hold(loose, last.carried)
+    breakage = no_breakage(len(last.carried))
+    if log.batches or not kept.all():
+        in_force = verdicts_on(loaded.inventory, last.carried, log)
+        rulings = rulings_on_joins(in_force.binding, in_force.poses)
+        breakage = workers.call(overturn_stored, last.joins, last.carried, kept, rulings)
+    state, broken = _carry(loose, last, breakage)
+
+    new = ~np.isin(loose.placed["id"], last.carried["id"][kept])
+    changed_materials = np.union1d(loose.placed["material"][new], last.carried["material"][~kept])
+    reopening = choose_reopening(loaded.archive, workers, levels, state, new, changed_materials, loaded.plan.settings)
+    reopening = reopening[~new]  # by the placements that are kept
+    if reopening.any():
+        places = np.flatnonzero(kept)[reopening > 0]
+        arguments = last.joins, last.carried[places], breakage.parts[places], reopening[reopening > 0]
+        breakage = broken_further(breakage, places, workers.call(reopen_stored, *arguments))
+
+    state, unsettled = _carry(loose, last, breakage)
+    joins = CarriedJoins(last.joins, last.carried["id"][kept], breakage.parts[kept])
+    return Carried(state, joins, unsettled, reopened=unsettled & ~broken)
