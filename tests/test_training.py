@@ -174,15 +174,15 @@ def test_a_set_of_no_stated_material_is_of_the_default_one(tmp_path):
     assert truth_of(tmp_path)["material"] == DEFAULT_MATERIAL.name
 
 
-def test_descriptors_do_not_depend_on_angle_starting_point_or_company(heap):
+def test_descriptors_do_not_depend_on_angle_starting_point_or_company(heap, monkeypatch):
+    # The rounding of bfloat16 would hide a small dependence. In float32 only that of the moved points is left.
+    monkeypatch.setattr("archive_restore.models.precision.has_native_bfloat16", lambda device: False)
     weights = Models()["torn"]
     encoder = weights.load(Encoder(weights.networks), ENCODER)
     ribbon, other = (trace_ribbon(pixels(path), 1.0) for path in sorted((heap / "scans").iterdir())[:2])
     moved = Ribbon(np.roll(ribbon.points * np.complex64(np.exp(1j)) + 50, 10), np.roll(ribbon.colours, 10, axis=0))
     assert np.allclose(
-        np.roll(encoder.describe([ribbon])[0], 5, axis=0),
-        encoder.describe([other, moved])[1],
-        atol=0.02,  # bfloat16
+        np.roll(encoder.describe([ribbon])[0], 5, axis=0), encoder.describe([other, moved])[1], atol=1e-4
     )
 
 
