@@ -202,6 +202,7 @@ def test_a_folder_without_a_ledger_is_updated_and_keeps_what_was_typed(restored,
     out = shutil.copytree(restored / "out", tmp_path / "out")
     questions = (out / "questions.csv").read_bytes().replace(b",,", b",right,", int(answered))
     record = "pdf/a0123456789abcdef.pdf"
+    (out / "lineage.csv").unlink()  # version 0.2 wrote none
     folder = open_folder(out)
     folder.write({OUTPUT_MARK: PLAIN_MARK, "placements.csv": b"typed", "questions.csv": questions})
     folder.write({PICTURE: b"out of date", record: b"a record"})

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from archive_restore.clustering.graph_parts import Edges
-from archive_restore.clustering.styles import as_codes
 from archive_restore.retrieval.votes import Hits
 
 NEIGHBOURS = 12
@@ -18,6 +17,8 @@ DISTANCE_ORIGIN = 1.01  # a distance is this less the similarity, so that like s
 
 def pooled_styles(styles: np.ndarray, assembly_of: np.ndarray) -> np.ndarray:
     """Each assembly's style, from its fragments'. The sums are exact, so the fragments' order does not matter."""
+    from archive_restore.clustering.styles import as_codes  # it imports Numba
+
     membership = coo_array((np.ones(len(styles)), (assembly_of, np.arange(len(styles)))))
     return as_codes(membership @ styles)
 
