@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from support import assemblies, f1, files_by_source, restore, table
+from support import PHOTOS, assemblies, f1, files_by_source, restore, table
 
 from archive_restore import api
 from archive_restore.archive.tables import JOIN, PLACEMENT
@@ -13,7 +13,7 @@ from archive_restore.errors import SettingsError
 from archive_restore.results.joins import among
 from archive_restore.results.open_joins import Reopening, reopen_joins
 from archive_restore.results.same_shapes import keep_same_shapes
-from archive_restore.settings import Settings
+from archive_restore.settings import Settings, SimulationSettings
 
 SQUARE_WITH_A_TAIL = [(0, 1), (1, 2), (2, 3), (0, 3), (3, 4)]
 
@@ -114,3 +114,37 @@ def test_lineage_follows_a_split_a_withdrawal_and_a_verdict(own_result):
     (own_result / "v.csv").write_text(f"a,b,verdict\n{','.join(parts[pair])},wrong")
     api.verdicts(own_result / "v.csv", own_result / "archive")
     assert list(became(pair).values()) == [1, 1]
+
+
+@pytest.mark.parametrize("versos", [6, 5])
+def test_a_lock_on_two_sided_pieces_can_be_lifted_after_a_new_box(heap, tmp_path, versos):
+    def give(row):
+        (tmp_path / "v.csv").write_text(f"a,b,verdict,pose\n{row}")
+        api.verdicts(tmp_path / "v.csv", tmp_path / "archive")
+
+    def joins_made():
+        restore(tmp_path)
+        return {(row["a"], row["b"]) for row in table(tmp_path / "out/joins.csv") if row["used"] == "1"}
+
+    api.simulate(PHOTOS[1:2], tmp_path, SimulationSettings(pieces=(6, 6), longest_side_px=300, two_sided=True))
+    backs = sorted(path for path in (tmp_path / "scans").iterdir() if "verso" in path.name)
+    for path in backs[versos:]:
+        path.unlink()
+    before = joins_made()
+    pieces = {row["file"]: row["fragment"] for row in table(tmp_path / "out/placements.csv")}
+    pair = ",".join(pieces[path.name.replace("verso", "recto")] for path in (backs[5], backs[0]))
+    give(f"{pair},right,angle=0 x=900 y=0")
+    shutil.copy(heap / "scans" / files_by_source(heap)["chelsea"][0], tmp_path / "scans")
+    assert joins_made() != before
+    give(f"{pair},undo,")
+    assert joins_made() == before
+
+
+def test_one_run_is_enough_after_a_verdict_that_had_to_wait(own_result):
+    archive = own_result / "archive"
+    a, b, _, other = files_by_source(own_result)["coffee"][:4]
+    api.remove([other], archive)
+    (own_result / "v.csv").write_text(f"a,b,verdict\n{a},{b},never")
+    api.verdicts(own_result / "v.csv", archive)
+    api.remove([other], archive, undo=True)
+    assert api.run(archive) and api.status(archive).up_to_date and not api.run(archive)

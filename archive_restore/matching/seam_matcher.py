@@ -46,7 +46,9 @@ class SeamMatcher:
         most = self.hypotheses_per_pair()
         hypotheses = match_pairs(self.outlines, self.layout, pairs.astype(np.int64), start_nodes, most)
         hypotheses["votes"] = np.reshape(votes, (-1, 1))
-        is_banned = self.banned_poses.rule_out(self.layout, hypotheses.ravel()).reshape(hypotheses.shape)
+        is_found = hypotheses["score"] > 0
+        is_banned = np.zeros(hypotheses.shape, bool)
+        is_banned[is_found] = self.banned_poses.rule_out(self.layout, hypotheses[is_found])
         scores = np.where(is_banned, 0, hypotheses["score"])  # so that the pair's next best pose gets its turn
         return hypotheses[self.worth_verifying(pairs, scores) & (scores > 0)]
 

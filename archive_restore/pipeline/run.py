@@ -61,10 +61,13 @@ def update_result(inventory: Inventory, workers: Workers, plan: RunPlan, log: Ve
     is_up_to_date = last_metadata(inventory.archive).get("inputs") == inputs and loaded.is_embedded
     if is_up_to_date and not repair:
         return changed
-    changed |= _solve(loaded, workers, log, inputs)
+    solved = _solve(loaded, workers, log, inputs)
     log.refresh()  # reviewers may have been at work meanwhile
     changed |= apply_verdicts(loaded, log)
-    return changed
+    if not solved and last_metadata(inventory.archive)["inputs"] != inputs:
+        # Those verdicts had waited for the descriptors, and what they set loose has yet to be searched for.
+        update_result(inventory, workers, plan, log)
+    return changed or solved
 
 
 def _solve(loaded: LoadedArchive, workers: Workers, log: VerdictLog, inputs: str) -> bool:

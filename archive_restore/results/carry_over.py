@@ -51,6 +51,8 @@ def carry_over(state: State, before: np.ndarray, breakage: Breakage) -> np.ndarr
     numbers, _ = find_ids(state.placed["id"], before["id"])
     holds = still_hold(state, before)
     broken = np.isin(before["assembly"], before["assembly"][~holds | breakage.overturned])
+    backs = np.isin(before["id"], before["reverse_side"][broken])  # left whole, they would gather their fronts again
+    broken |= np.isin(before["assembly"], before["assembly"][backs])
 
     part_labels = len(before) + breakage.parts  # past those of the whole assemblies
     labels = np.where(broken, part_labels, first_members(before["assembly"]))[holds]

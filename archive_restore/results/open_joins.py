@@ -33,9 +33,8 @@ def on_loops(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return ~np.isin(pair_keys(a, b), pair_keys(bridges[:, 0], bridges[:, 1]))
 
 
-def _stand_firm(used: LocatedPairs, placed: np.ndarray) -> np.ndarray:
-    """A join does if it is sure, and a loop of sure joins confirms it. The two sides of a piece are one node."""
-    piece_of = without_gaps(np.minimum(placed["id"], placed["reverse_side"]))
+def _stand_firm(used: LocatedPairs, piece_of: np.ndarray) -> np.ndarray:
+    """A join does if it is sure, and a loop of sure joins confirms it."""
     firm = (used.rows["probability"] >= LEAST_FIRM) | used.rows["locked"]
     if firm.any():
         firm[firm] = on_loops(piece_of[used.a[firm]], piece_of[used.b[firm]])
@@ -44,9 +43,11 @@ def _stand_firm(used: LocatedPairs, placed: np.ndarray) -> np.ndarray:
 
 def reopen_joins(used: LocatedPairs, placed: np.ndarray, reopening: np.ndarray) -> Breakage:
     """What is left of some whole assemblies, which the `used` joins hold together. `reopening` is by fragment."""
-    stays = used.rows["locked"].copy()
+    piece_of = without_gaps(np.minimum(placed["id"], placed["reverse_side"]))
+    pairs = pair_keys(piece_of[used.a], piece_of[used.b])
+    stays = np.isin(pairs, pairs[used.rows["locked"]])  # a lock holds on both sides
     in_part = reopening[used.a] == Reopening.OPEN_JOINS
-    stays[in_part] |= _stand_firm(used.where(in_part), placed)
+    stays[in_part] |= _stand_firm(used.where(in_part), piece_of)
     parts = component_labels(len(placed), used.a[stays], used.b[stays])
 
     assembly_of = without_gaps(placed["assembly"])
