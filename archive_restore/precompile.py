@@ -1,7 +1,8 @@
-"""`python -m archive_restore.precompile` fills Numba's cache, which the first run would otherwise wait for."""
+"""`python -m archive_restore.precompile` fills Python's and Numba's caches, which the first run would otherwise wait for."""
 
 from __future__ import annotations
 
+import compileall
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,7 @@ def _segment_a_plate(picture: np.ndarray, weights: Weights) -> None:
 
 
 def precompile() -> None:
+    compileall.compile_dir(Path(__file__).parent, quiet=1)  # an editable install has no bytecode yet
     _clear_cache()
     rng = np.random.default_rng(0)
     shipped = Models()

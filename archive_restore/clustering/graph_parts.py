@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
+import scipy  # it loads a subpackage when that is first used
 
 NODE = np.int32
 
@@ -26,7 +26,7 @@ class GraphPart(NamedTuple):
     """Some nodes, with all their edges."""
 
     nodes: np.ndarray
-    adjacency: csr_array  # a row for each of `nodes`, and a column for every node of the graph
+    adjacency: scipy.sparse.csr_array  # a row for each of `nodes`, and a column for every node of the graph
 
     def edges(self) -> Edges:
         """Those that lead to a higher node. So the parts together give each edge once."""
@@ -60,5 +60,5 @@ def gather_part(number: int, part_count: int, node_count: int, *pieces: Edges) -
     """From the pieces that were dealt to this part."""
     nodes = np.arange(number, node_count, part_count, dtype=NODE)
     edges = _concatenated(pieces)
-    adjacency = coo_array((edges.weights, (edges.a // part_count, edges.b)), (len(nodes), node_count))
+    adjacency = scipy.sparse.coo_array((edges.weights, (edges.a // part_count, edges.b)), (len(nodes), node_count))
     return GraphPart(nodes, adjacency.tocsr())

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy  # it loads a subpackage when that is first used
 
 
 def component_labels(count: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Labels the connected components of `count` items, under the links from `a` to `b`."""
-    links = coo_array((np.ones(len(a)), (a, b)), (count, count))
-    _, labels = connected_components(links, directed=False)
+    links = scipy.sparse.coo_array((np.ones(len(a)), (a, b)), (count, count))
+    _, labels = scipy.sparse.csgraph.connected_components(links, directed=False)
     return labels
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy  # it loads a subpackage when that is first used
 
 from archive_restore.clustering.graph_parts import NODE, GraphPart
 from archive_restore.clustering.labelling import without_gaps
@@ -49,7 +49,9 @@ class Graph(Protocol):
 def _possible_moves(part: GraphPart, labels: np.ndarray) -> Moves:
     """For each node, every label among its neighbours, in rising order. Nodes go by their place in the part."""
     adjacency = part.adjacency
-    pulls = csr_array((adjacency.data, labels[adjacency.indices], adjacency.indptr), adjacency.shape, copy=True)
+    pulls = scipy.sparse.csr_array(
+        (adjacency.data, labels[adjacency.indices], adjacency.indptr), adjacency.shape, copy=True
+    )
     pulls.sum_duplicates()
     places = np.repeat(np.arange(len(part.nodes)), np.diff(pulls.indptr))
     is_own = pulls.indices == labels[part.nodes][places]

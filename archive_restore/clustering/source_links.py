@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.sparse import coo_array
+import scipy  # it loads a subpackage when that is first used
 
 from archive_restore.clustering.graph_parts import Edges
 from archive_restore.retrieval.votes import Hits
@@ -19,7 +19,7 @@ def pooled_styles(styles: np.ndarray, assembly_of: np.ndarray) -> np.ndarray:
     """Each assembly's style, from its fragments'. The sums are exact, so the fragments' order does not matter."""
     from archive_restore.clustering.styles import as_codes  # it imports Numba
 
-    membership = coo_array((np.ones(len(styles)), (assembly_of, np.arange(len(styles)))))
+    membership = scipy.sparse.coo_array((np.ones(len(styles)), (assembly_of, np.arange(len(styles)))))
     return as_codes(membership @ styles)
 
 

@@ -6,7 +6,7 @@ It needs no search, since the result lists each assembly's candidates; the next 
 from __future__ import annotations
 
 import numpy as np
-from scipy.sparse import coo_array
+import scipy  # it loads a subpackage when that is first used
 
 from archive_restore.pipeline.loaded_archive import LoadedArchive
 from archive_restore.results.carry_over import Breakage, carry_over, final_placements, still_hold
@@ -52,7 +52,7 @@ def _candidate_table(a: np.ndarray, b: np.ndarray, votes: np.ndarray | int = 0) 
 def _across(concerned: np.ndarray, used: LocatedPairs, count: int) -> np.ndarray:
     """A pair may touch by a mere corner, so each of the two is a candidate for the other's neighbours too."""
     both_ways = (np.concatenate([used.a, used.b]), np.concatenate([used.b, used.a]))
-    adjacency = coo_array((np.ones(2 * len(used.a)), both_ways), (count, count)).tocsr()
+    adjacency = scipy.sparse.coo_array((np.ones(2 * len(used.a)), both_ways), (count, count)).tocsr()
     other_ends = np.concatenate([concerned["b"], concerned["a"]])
     rows, neighbours = adjacency[ends_of(concerned)].nonzero()
     return _candidate_table(other_ends[rows], neighbours)

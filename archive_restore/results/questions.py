@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import minimum_spanning_tree
+import scipy  # it loads a subpackage when that is first used
 
 from archive_restore.clustering.labelling import component_labels, group_sizes
 from archive_restore.matching.constraints import pair_keys
@@ -23,7 +22,9 @@ def _leads_its_decision(joins: LocatedPairs, doubts: np.ndarray, assembly_of: np
     used = joins.rows["used"]
     count = len(assembly_of)
     ends = (joins.a[used].astype(np.int32), joins.b[used].astype(np.int32))  # SciPy before 1.17 takes no wider ones
-    forest = minimum_spanning_tree(coo_array((doubts[used] + LEAST_EDGE_WEIGHT, ends), (count, count))).tocoo()
+    forest = scipy.sparse.csgraph.minimum_spanning_tree(
+        scipy.sparse.coo_array((doubts[used] + LEAST_EDGE_WEIGHT, ends), (count, count))
+    ).tocoo()
     leads = np.isin(pair_keys(joins.a, joins.b), pair_keys(forest.row, forest.col))
 
     unused = np.flatnonzero(~used)  # they come likeliest first
