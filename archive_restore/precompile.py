@@ -1,4 +1,4 @@
-"""`python -m archive_restore.precompile` fills Python's and Numba's caches, which the first run would otherwise wait for."""
+"""`python -m archive_restore.precompile` fills the caches of Python and Numba, so that no run waits for them."""
 
 from __future__ import annotations
 

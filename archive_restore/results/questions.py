@@ -21,7 +21,7 @@ def _leads_its_decision(joins: LocatedPairs, doubts: np.ndarray, assembly_of: np
     likeliest between two assemblies stands for the rest."""
     used = joins.rows["used"]
     count = len(assembly_of)
-    ends = (joins.a[used].astype(np.int32), joins.b[used].astype(np.int32))  # SciPy before 1.17 takes no wider ones
+    ends = (joins.a[used].astype(np.int32), joins.b[used].astype(np.int32))  # older SciPy takes no wider ones
     forest = scipy.sparse.csgraph.minimum_spanning_tree(
         scipy.sparse.coo_array((doubts[used] + LEAST_EDGE_WEIGHT, ends), (count, count))
     ).tocoo()
