@@ -19,7 +19,6 @@ SLAB_SHARE = 0.4
 
 
 class FrescoTrainer(TornTrainer):
-    material = "fresco"
     describer = FrescoDescriber()
     matcher = FrescoMatcher()
     right_within_px = 10.0

@@ -123,7 +123,7 @@ class HeapContents:
         self.reverse_sides += reverse_sides.tolist()
         self.mirrors += _mirror_poses(side, other_side)
 
-    def described(self, rng: np.random.Generator, material: str, encoder: Any) -> FragmentBatch:
+    def described(self, rng: np.random.Generator, encoder: Any) -> FragmentBatch:
         mm_per_px = self.plan.condition.mm_per_px
         if mm_per_px is None:
             mm_per_px = UNKNOWN_MM_PER_PX * np.exp(rng.normal(0, 0.3))

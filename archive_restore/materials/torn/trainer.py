@@ -26,7 +26,6 @@ from archive_restore.simulation.conditions import Condition, draw_varied_sheet
 class TornTrainer:
     """A material that is also matched along whole outlines may subclass it."""
 
-    material = "torn"
     describer: Describer = TornDescriber()
     matcher: Matcher = TornMatcher()
     longest_side_px = 1400  # training tears crops of about 500 px
@@ -60,7 +59,7 @@ class TornTrainer:
         for example in self.draw_examples(rng, pictures, plan):
             contents.add_picture(rng, example)
         return OutlineHeap(
-            batch=contents.described(rng, self.material, encoder),
+            batch=contents.described(rng, encoder),
             matcher=self.matcher,
             sources=np.array(contents.sources),
             poses=np.array(contents.poses),
