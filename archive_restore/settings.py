@@ -51,6 +51,7 @@ class TrainingSettings:
     heaps: int = 300
     pair_steps: int = 2500
     segmenter_steps: int = 30_000
+    batch_scale: int = 1  # multiplies the encoder's batches, which are sized for a CPU
 
 
 @dataclass(frozen=True)

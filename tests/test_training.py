@@ -65,7 +65,7 @@ def test_an_interrupted_training_ends_with_the_weights_of_an_unbroken_one_with_o
 def test_training_lowers_the_loss(tmp_path):
     torch.manual_seed(0)
     encoder = Encoder(TINY.networks)
-    loss = material_named("torn").trainer.encoder_loss([pixels(PHOTOS[3])], seed=0)
+    loss = material_named("torn").trainer.encoder_loss([pixels(PHOTOS[3])], seed=0, batch_scale=1)
     losses = list(training_loop.optimise(encoder, loss, 60, tmp_path / "checkpoint.pt", workers=0))
     assert np.mean(losses[-5:]) < np.mean(losses[:5]) - 1
 

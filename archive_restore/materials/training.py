@@ -48,7 +48,8 @@ class Trainer(Protocol):
     def tree_parameters(self) -> Mapping[str, float]:
         """LightGBM's parameters for new trees, where they differ from the common ones."""
 
-    def encoder_loss(self, pictures: Sequence[np.ndarray], seed: int) -> Loss: ...
+    def encoder_loss(self, pictures: Sequence[np.ndarray], seed: int, batch_scale: int) -> Loss:
+        """Each step learns from `batch_scale` times as many examples as suit a CPU."""
 
     def draw_heap(self, rng: np.random.Generator, pictures: Sequence[np.ndarray], encoder: Any) -> PracticeHeap: ...
 

@@ -12,6 +12,8 @@ from archive_restore.geometry.curves import inward_normals, smoothed
 from archive_restore.geometry.poses import Pose, invert, to_matrix
 from archive_restore.geometry.raster import fill_polygon
 from archive_restore.simulation.blemishes import add_spots, faded
+from archive_restore.simulation.marks import Marking, add_marks, holed
+from archive_restore.simulation.rims import Rim, add_edge_shadow, add_rim, wavy_field
 from archive_restore.simulation.tears import noise_profile
 
 # A bite is as ShreddingNet defines it.
@@ -20,6 +22,15 @@ SHORTEST_BITE_PX = 2
 LONGEST_BITE_PX = 30
 BITE_DEPTH_PX = (1, 5)
 MARGIN_PX = 3  # of empty scan around a piece, at least
+CURL_WAVELENGTH_PX = 150
+
+
+class Fraying(NamedTuple):
+    """Wear that changes along the edge, quickly or slowly."""
+
+    depth_px: float
+    unevenness: float  # the spread of the depth, as a share of it; from about 1, long stretches are intact
+    wavelength_px: float
 
 
 @dataclass(frozen=True)
@@ -39,6 +50,20 @@ class Damage:
     erosion_px: float = 0  # lost unevenly, in long stretches and in small chips
     chip_px: float = 0  # corners are knocked off to about this radius
     fading: float = 0  # how much of the paint has gone, in patches and more on some pieces than on others
+    fraying: Fraying | None = None
+    rims: tuple[Rim, ...] = ()
+    backing: tuple[float, ...] | None = None  # its colour, if that shows beyond the picture in place of bare paper
+    sheet_markings: tuple[Marking, ...] = ()  # made before the sheet was torn
+    piece_markings: tuple[Marking, ...] = ()
+    holes: float = 0  # in the scan of a piece, on average
+    edge_shadow: float = 0  # the share of the light that the edges facing away from the lamp lose
+    colour_cast: float = 0  # the spread of each channel's gain between pieces
+    curl_px: float = 0  # how far the parts of a piece that does not lie flat are displaced
+
+    @property
+    def mean_retreat_px(self) -> float:
+        """Roughly how far the whole edge has moved inward."""
+        return self.wear_px + self.erosion_px + (self.fraying.depth_px if self.fraying else 0)
 
 
 class WornEdge(NamedTuple):
@@ -71,6 +96,11 @@ def _erosion_px(rng: np.random.Generator, polygon: np.ndarray, normals: np.ndarr
     return eroded_px + corners_px * np.exp(0.5 * noise_profile(rng, count, 60))
 
 
+def _fraying_px(rng: np.random.Generator, count: int, fraying: Fraying) -> np.ndarray:
+    waves = noise_profile(rng, count, fraying.wavelength_px)
+    return fraying.depth_px * np.maximum(1 + fraying.unevenness * waves, 0)
+
+
 def worn_edge(rng: np.random.Generator, polygon: np.ndarray, damage: Damage) -> WornEdge:
     """What is left of a freshly broken edge."""
     count = len(polygon)
@@ -78,6 +108,8 @@ def worn_edge(rng: np.random.Generator, polygon: np.ndarray, damage: Damage) -> 
     retreat_px = _wear_px(rng, count, damage)
     if damage.erosion_px or damage.chip_px:
         retreat_px += _erosion_px(rng, polygon, normals, damage)
+    if damage.fraying:
+        retreat_px += _fraying_px(rng, count, damage.fraying)
     bevel_px = damage.bevel_px * np.maximum(noise_profile(rng, count, 250), 0)
     fibre_px = damage.fibre_px * np.maximum(1 + 0.7 * noise_profile(rng, count, 25), 0)
     return WornEdge(polygon + normals * (retreat_px - bevel_px), polygon + normals * (retreat_px + fibre_px))
@@ -93,9 +125,34 @@ def to_bytes(image: np.ndarray) -> np.ndarray:
     return np.clip(image + 0.5, 0, 255).astype(np.uint8)
 
 
+def _weathered(rng: np.random.Generator, image: np.ndarray, mask: np.ndarray, damage: Damage) -> np.ndarray:
+    """Adds rims and marks to the image, and returns what holes leave of the mask."""
+    for rim in damage.rims:
+        add_rim(rng, image, mask, rim)
+    add_marks(rng, image, damage.piece_markings)
+    return holed(rng, mask, damage.holes) if damage.holes else mask
+
+
+def _curled(
+    rng: np.random.Generator, image: np.ndarray, mask: np.ndarray, curl_px: float
+) -> tuple[np.ndarray, np.ndarray]:
+    y, x = np.indices(mask.shape, np.float32)
+    x += curl_px * wavy_field(rng, mask.shape, CURL_WAVELENGTH_PX)
+    y += curl_px * wavy_field(rng, mask.shape, CURL_WAVELENGTH_PX)
+    curled_image = cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    curled_mask = cv2.remap(mask.astype(np.float32), x, y, cv2.INTER_LINEAR) > 0.5
+    return curled_image, curled_mask
+
+
 def _scanned(rng: np.random.Generator, image: np.ndarray, mask: np.ndarray, damage: Damage) -> np.ndarray:
     """The piece as a scanner and a cutting-out tool deliver it: RGBA, with black under a hard alpha."""
     height, width = mask.shape
+    if damage.curl_px:
+        image, mask = _curled(rng, image, mask, damage.curl_px)
+    if damage.edge_shadow:
+        add_edge_shadow(rng, image, mask, damage.edge_shadow)
+    if damage.colour_cast:
+        image *= 1 + damage.colour_cast * rng.standard_normal(3, np.float32)
     if damage.light:
         overall = rng.normal()
         by_corner = 0.5 * rng.normal(size=(2, 2, 1))
@@ -144,7 +201,9 @@ def cut_out(
     if damage.bevel_px or damage.fibre_px:
         bare = ~fill_polygon(scan_rotation * edge.printed + scan_translation, height, width)
         bare = cv2.GaussianBlur(bare.astype(np.float32), (3, 3), 0.5)
-        image += (rng.uniform(0.6, 1) * bare)[..., None] * (paper - image)
+        bare_colour = paper if damage.backing is None else np.array(damage.backing, np.float32)
+        image += (rng.uniform(0.6, 1) * bare)[..., None] * (bare_colour - image)
     if damage.spots and mask.any():
         add_spots(rng, image, mask, damage.spots)
+    mask = _weathered(rng, image, mask, damage)
     return _scanned(rng, image, mask, damage), invert((rotation, translation))

@@ -11,6 +11,7 @@ import numpy as np
 from archive_restore.geometry.poses import Pose, invert
 from archive_restore.simulation.conditions import Condition
 from archive_restore.simulation.damage import WornEdge, cut_out, worn_edge
+from archive_restore.simulation.marks import marked_sheet
 from archive_restore.simulation.solid_pieces import Body
 from archive_restore.simulation.tears import tear
 
@@ -53,6 +54,8 @@ def tear_picture(
     paper = (rng.uniform(215, 255) - rng.uniform(0, 1) * YELLOWING).astype(np.float32)
     polygons = tear(rng, height, width, count, condition.style)
     front = condition.surface(picture)
+    if damage.sheet_markings:
+        front = marked_sheet(rng, front, damage.sheet_markings)
     fracture = condition.draw_fracture(rng)
     pieces = []
     for polygon in _survivors(rng, polygons, damage.lost_share):

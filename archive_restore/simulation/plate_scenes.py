@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from archive_restore.simulation.conditions import draw_varied_sheet
+from archive_restore.simulation.conditions import draw_everyday_sheet
 from archive_restore.simulation.damage import cut_out, through_jpeg, to_bytes, worn_edge
 from archive_restore.simulation.plate_layout import ruler_chart_and_label
 from archive_restore.simulation.scanner import Scanner, photograph, smooth_field
@@ -78,7 +78,7 @@ def _draw_pieces(rng: np.random.Generator, pictures: Sequence[np.ndarray], colou
     """Some RGBA pieces of one picture, for a backing of this colour."""
     side_px = np.exp(rng.uniform(*np.log(PIECE_SIDES_PX)))
     count = int(np.clip(330**2 / side_px**2, 3, 12))
-    condition = draw_varied_sheet(rng)
+    condition = draw_everyday_sheet(rng)
     damage = condition.damage
     if rng.random() < CLEAN_EDGE_SHARE:
         damage = replace(damage, spots=0, fibre_px=0, bevel_px=0, ragged_px=0)

@@ -29,6 +29,7 @@ class TearStyle:
     straight_share: float = 0.15  # the share of the tears' length that is dead straight
     squareness: float = 0.0  # the chance that a tear halves its piece along an axis
     stacking: float = 0.0  # the chance that a tear follows the last one, as when a stack of pieces is halved
+    seed: int | None = None  # sheets of one size that share a seed get the same tears, as if torn together
 
 
 def noise_profile(rng: np.random.Generator, count: int, wavelength: float) -> np.ndarray:
@@ -124,6 +125,8 @@ def _are_shapely(rng: np.random.Generator, halves: list[np.ndarray], areas_px: l
 
 def tear(rng: np.random.Generator, height: int, width: int, pieces: int, style: TearStyle) -> list[np.ndarray]:
     """Up to `pieces` polygons, with points about a pixel apart, that tile a picture exactly."""
+    if style.seed is not None:
+        rng = np.random.default_rng(style.seed)
     corners = np.array([0, width, width + 1j * height, 1j * height]) - (0.5 + 0.5j)
     polygons = [resampled(corners, 1.0)]
     areas_px = [float(height * width)]

@@ -147,7 +147,8 @@ def _train_files(training: _Training, settings: TrainingSettings) -> dict[str, b
     material = training.material
     trainer = material.trainer
     encoder = training.new_network(ENCODER, material.describer.new_encoder)
-    training.fit("encoder", encoder, trainer.encoder_loss(training.pictures, training.seed), settings.encoder_steps)
+    encoder_loss = trainer.encoder_loss(training.pictures, training.seed, settings.batch_scale)
+    training.fit("encoder", encoder, encoder_loss, settings.encoder_steps)
 
     heaps = _generations(settings.heaps)
     opening = training.practise(heaps.opening, encoder, trainer.rule_of_thumb)

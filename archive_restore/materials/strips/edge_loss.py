@@ -139,9 +139,10 @@ def _search_loss(rng: np.random.Generator, wide: Tensor, queries: Tensor, partne
 class StripLoss:
     pictures: Sequence[np.ndarray]
     seed: int
+    batch_scale: int
 
     def examples_for(self, step: int) -> range:
-        return recent(step // STEPS_PER_PAGE + PAGES_PER_STEP, RECENT_PAGES)
+        return recent((step // STEPS_PER_PAGE + PAGES_PER_STEP) * self.batch_scale, RECENT_PAGES * self.batch_scale)
 
     def draw_example(self, number: int) -> ShreddedPage:
         rng = np.random.default_rng([self.seed, EXAMPLE_STREAM, number])
@@ -152,7 +153,7 @@ class StripLoss:
     def __call__(self, network: StripEncoder, step: int, examples: Mapping[int, ShreddedPage]) -> Tensor:
         rng = np.random.default_rng([self.seed, STEP_STREAM, step])
         batch = _Batch()
-        for number in rng.choice(np.array(self.examples_for(step)), PAGES_PER_STEP, replace=False):
+        for number in rng.choice(np.array(self.examples_for(step)), PAGES_PER_STEP * self.batch_scale, replace=False):
             batch.add_crops(rng, examples[int(number)])
         device = next(network.parameters()).device
         with mixed_precision(device):

@@ -25,8 +25,8 @@ class StripsTrainer:
     def tree_parameters(self) -> Mapping[str, float]:
         return {}
 
-    def encoder_loss(self, pictures: Sequence[np.ndarray], seed: int) -> Loss:
-        return StripLoss(pictures, seed)
+    def encoder_loss(self, pictures: Sequence[np.ndarray], seed: int, batch_scale: int) -> Loss:
+        return StripLoss(pictures, seed, batch_scale)
 
     def draw_heap(self, rng: np.random.Generator, pictures: Sequence[np.ndarray], encoder: Any) -> PracticeHeap:
         return draw_strip_heap(rng, pictures, encoder)

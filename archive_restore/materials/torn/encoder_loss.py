@@ -22,12 +22,16 @@ from archive_restore.simulation.conditions import Condition
 from archive_restore.simulation.damage import Damage
 
 TEMPERATURE = 0.05
-PICTURES_PER_STEP = 4
+PICTURES_PER_STEP = 4  # this and the other counts for a step are multiplied by the batch scale
 PIECES_PER_PICTURE = 18
 QUERIES_PER_STEP = 2048
-QUERIES_PER_BLOCK = 512  # so that a block's scores fit a CPU's cache
+QUERIES_PER_BLOCK = {"cpu": 512, "cuda": 8192}  # on a CPU, few enough for a block's scores to fit the cache
 RECENT_PICTURES = 300  # tearing costs more than learning, so a step tears one picture and reuses recent ones
 SHUFFLED_CHANNELS_SHARE = 0.35
+GREY_SHARE = 0.05
+BLANKED_SHARE = 0.1  # of the pictures have something blanked in every ribbon
+WHOLLY_BLANK_SHARE = 0.25  # of those ribbons
+MOST_BLANK_ROWS = 4
 # The partner's two neighbours get a little credit: the search indexes only some nodes, so it needs slack.
 CREDIT_BY_OFFSET = {-1: 0.15, 0: 0.7, 1: 0.15}
 EXAMPLE_STREAM = 0  # these keep the random draws of one seed apart
@@ -41,25 +45,35 @@ class PairedRibbons(NamedTuple):
 
 def _extra_gap_px(damage: Damage) -> float:
     """How much further than usual a node's partner may lie, when both edges have retreated."""
-    return 2 * max(damage.wear_px + damage.erosion_px - 1.5, 0)
+    return 2 * max(damage.mean_retreat_px - 1.5, 0)
 
 
 def _restyled(rng: np.random.Generator, ribbons: list[Ribbon]) -> list[Ribbon]:
-    """The same fragments, perhaps with their colour channels in another order."""
+    """The same fragments, perhaps with their colour channels in another order, or all alike as in a grey scan."""
     order = rng.permutation(3) if rng.random() < SHUFFLED_CHANNELS_SHARE else np.arange(3)
-    return [replace(ribbon, colours=ribbon.colours[..., order]) for ribbon in ribbons]
+    if rng.random() < GREY_SHARE:
+        order = np.full(3, order[1])
+    return [replace(ribbon, colours=np.take(ribbon.colours, order, axis=2)) for ribbon in ribbons]
 
 
-def _draw_batch(rng: np.random.Generator, numbers: range, examples: Mapping[int, PairedRibbons]) -> PairedRibbons:
-    """The newest example and a few of the others, as one."""
-    older = rng.choice(np.array(numbers[:-1]), PICTURES_PER_STEP - 1, replace=False)
+def _blanked(rng: np.random.Generator, ribbon: Ribbon) -> Ribbon:
+    """Without its outer rows or without any picture, so that the encoder learns to match by what is left."""
+    if rng.random() < WHOLLY_BLANK_SHARE:
+        return replace(ribbon, colours=np.full_like(ribbon.colours, rng.integers(256)))
+    first_kept = rng.integers(1, MOST_BLANK_ROWS + 1)
+    rows = np.maximum(np.arange(ribbon.colours.shape[1]), first_kept)
+    return replace(ribbon, colours=np.take(ribbon.colours, rows, axis=1))
+
+
+def _as_one(examples: Sequence[PairedRibbons]) -> PairedRibbons:
     ribbons = []
-    partners = np.empty(0, int)
-    for number in [numbers[-1], *older.tolist()]:
-        example = examples[number]
-        ribbons += _restyled(rng, example.ribbons)
-        partners = np.r_[partners, np.where(example.partners < 0, -1, example.partners + len(partners))]
-    return PairedRibbons(ribbons, partners)
+    partners = []
+    nodes_before = 0
+    for example in examples:
+        ribbons += example.ribbons
+        partners.append(np.where(example.partners < 0, -1, example.partners + nodes_before))
+        nodes_before += len(example.partners)
+    return PairedRibbons(ribbons, np.concatenate(partners))
 
 
 @dataclass(frozen=True)
@@ -68,23 +82,34 @@ class ContrastiveLoss:
     seed: int
     describer: Describer
     draw_condition: Callable[[np.random.Generator], Condition]
+    batch_scale: int
 
     def examples_for(self, step: int) -> range:
-        return recent(step + PICTURES_PER_STEP + 1, RECENT_PICTURES + 1)
+        return recent((step + PICTURES_PER_STEP + 1) * self.batch_scale, (RECENT_PICTURES + 1) * self.batch_scale)
 
     def draw_example(self, number: int) -> PairedRibbons:
         rng = np.random.default_rng([self.seed, EXAMPLE_STREAM, number])
         condition = self.draw_condition(rng)
         picture = draw_original(rng, self.pictures, PIECES_PER_PICTURE, condition)
         example = tear_example(rng, self.describer, picture, PIECES_PER_PICTURE, condition)
-        return PairedRibbons(example.ribbons, true_partners(example, _extra_gap_px(condition.damage)))
+        ribbons = _restyled(rng, example.ribbons)
+        if rng.random() < BLANKED_SHARE:
+            ribbons = [_blanked(rng, ribbon) for ribbon in ribbons]
+        return PairedRibbons(ribbons, true_partners(example, _extra_gap_px(condition.damage)))
+
+    def _draw_batch(self, rng: np.random.Generator, step: int) -> list[int]:
+        """The numbers of the step's new examples, and of some older ones."""
+        offered = self.examples_for(step)
+        new = offered[-self.batch_scale :]
+        older = rng.choice(np.arange(offered.start, new.start), (PICTURES_PER_STEP - 1) * len(new), replace=False)
+        return [*new, *older.tolist()]
 
     def __call__(self, network: Encoder, step: int, examples: Mapping[int, PairedRibbons]) -> Tensor:
         """InfoNCE over every node of the batch."""
         rng = np.random.default_rng([self.seed, STEP_STREAM, step])
         device = next(network.parameters()).device
-        ribbons, partners = _draw_batch(rng, self.examples_for(step), examples)
-        queries = rng.permutation(np.flatnonzero(partners >= 0))[:QUERIES_PER_STEP]
+        ribbons, partners = _as_one([examples[number] for number in self._draw_batch(rng, step)])
+        queries = rng.permutation(np.flatnonzero(partners >= 0))[: QUERIES_PER_STEP * self.batch_scale]
         patches = cut_patches(ribbons, device)
         with mixed_precision(device):
             descriptors = network(patches)
@@ -93,6 +118,7 @@ class ContrastiveLoss:
         targets = descriptors[patches.rings.neighbours(tuple(CREDIT_BY_OFFSET))[partners[queries]]]
         credit = torch.tensor(list(CREDIT_BY_OFFSET.values()), device=device)
         right = (targets * wanted[:, None]).sum(2) @ credit
+        blocks = wanted.split(QUERIES_PER_BLOCK[device.type])
         with mixed_precision(device):
-            odds = [(block @ descriptors.T).exp_().sum(1).float() for block in wanted.split(QUERIES_PER_BLOCK)]
+            odds = [(block @ descriptors.T).exp_().sum(1).float() for block in blocks]
         return (torch.cat(odds).log() - right).mean()

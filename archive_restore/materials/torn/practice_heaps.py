@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import cv2
 import numpy as np
 
 from archive_restore.geometry.poses import compose, invert
@@ -14,15 +15,18 @@ from archive_restore.matching.fragment_batch import UNKNOWN_MM_PER_PX, FragmentB
 from archive_restore.materials.describing import Describer, Traced, describe
 from archive_restore.materials.torn.examples import Example, draw_original, tear_example
 from archive_restore.simulation.conditions import Condition
-from archive_restore.simulation.variations import draw_back
+from archive_restore.simulation.variations import draw_back, one_of
 
 MOST_PICTURES = 29
-STRANGERS_SHARE = 0.3  # of the heaps hold a few pieces each of many pictures, which must be left alone
+STRANGERS_SHARE = 0.35  # of the heaps hold a few pieces each of many pictures, which must be left alone
 ONLY_STRANGERS_SHARE = 0.5  # of those hold nothing else
 STRANGERS_PER_PICTURE = 12  # at most, for each whole picture that a heap may hold
 MIRRORING_SHARE = 0.2  # of the heaps hold mirror images,
 MIRRORED_SHARE = 0.25  # of this share of their pictures
 LOOK_ALIKES_SHARE = 0.4  # of the heaps come from a few pictures, which breeds the hardest rivals
+STACKS_SHARE = 0.07  # of the heaps hold only sheets that were torn together, so that shape cannot tell them apart
+MOST_STACKS = 4
+MOST_SHEETS_IN_STACK = 4
 PAIRED_SHARE = 0.9  # of two-sided pieces are known to be two sides of one
 
 
@@ -138,5 +142,23 @@ class HeapContents:
         )
 
 
+def _draw_stack(rng: np.random.Generator, pictures: Sequence[np.ndarray], plan: HeapPlan) -> Iterator[Example]:
+    """Sheets of one size with the very same tears. They may be parts of one picture, and so look alike."""
+    if rng.random() < LOOK_ALIKES_SHARE:
+        pictures = [one_of(rng, pictures)]
+    style = replace(plan.condition.style, seed=int(rng.integers(2**32)))
+    together = replace(plan, condition=replace(plan.condition, style=style))
+    count = int(rng.integers(4, 25))
+    sheet_count = rng.integers(2, MOST_SHEETS_IN_STACK + 1)
+    sheets = [draw_original(rng, pictures, count, plan.condition) for _ in range(sheet_count)]
+    height, width = sheets[0].shape[:2]
+    for sheet in sheets:
+        yield _tear(rng, pictures, together, cv2.resize(sheet, (width, height)), count)
+
+
 def draw_torn_examples(rng: np.random.Generator, pictures: Sequence[np.ndarray], plan: HeapPlan) -> Iterator[Example]:
-    return draw_mixture(rng, pictures, plan, MOST_PICTURES)
+    if rng.random() < STACKS_SHARE:
+        for _ in range(rng.integers(1, MOST_STACKS + 1)):
+            yield from _draw_stack(rng, pictures, plan)
+    else:
+        yield from draw_mixture(rng, pictures, plan, MOST_PICTURES)

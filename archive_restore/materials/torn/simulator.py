@@ -9,12 +9,13 @@ import numpy as np
 
 from archive_restore.errors import SettingsError
 from archive_restore.settings import SimulationSettings
-from archive_restore.simulation.conditions import Condition, draw_varied_sheet
+from archive_restore.simulation.conditions import Condition
 from archive_restore.simulation.damage import Damage
 from archive_restore.simulation.pieces import tear_picture
 from archive_restore.simulation.sources import Source, touching_pairs
 from archive_restore.simulation.tears import TearStyle
 from archive_restore.simulation.variations import draw_back, draw_picture
+from archive_restore.simulation.varied_sheets import draw_varied_sheet
 
 TOLERANCE_PX = 5
 PIECES_PER_STRANGER = 9  # a foreign piece is one of so many, torn from a picture of its own

@@ -20,7 +20,8 @@ from archive_restore.materials.torn.practice_rounds import OutlineHeap
 from archive_restore.materials.training import Loss, PracticeHeap
 from archive_restore.models.descriptors import partner_signs
 from archive_restore.models.windows import Windows
-from archive_restore.simulation.conditions import Condition, draw_varied_sheet
+from archive_restore.simulation.conditions import Condition
+from archive_restore.simulation.varied_sheets import draw_varied_sheet
 
 
 class TornTrainer:
@@ -47,8 +48,8 @@ class TornTrainer:
         """The broken pictures of one practice heap."""
         return draw_torn_examples(rng, pictures, plan)
 
-    def encoder_loss(self, pictures: Sequence[np.ndarray], seed: int) -> Loss:
-        return ContrastiveLoss(pictures, seed, self.describer, self.draw_condition)
+    def encoder_loss(self, pictures: Sequence[np.ndarray], seed: int, batch_scale: int) -> Loss:
+        return ContrastiveLoss(pictures, seed, self.describer, self.draw_condition, batch_scale)
 
     def draw_heap(self, rng: np.random.Generator, pictures: Sequence[np.ndarray], encoder: Any) -> PracticeHeap:
         two_sided = rng.random() < self.two_sided_share

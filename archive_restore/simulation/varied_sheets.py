@@ -1,0 +1,135 @@
+"""The `varied` state of a sheet. The kinds of damage vary as well as their amounts, so that no look can be relied on.
+
+Each kind is a function that adds itself to a state of repair. A sheet gets a few of them, or none.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from archive_restore.simulation.conditions import Condition, draw_everyday_sheet, sometimes
+from archive_restore.simulation.damage import Damage, Fraying
+from archive_restore.simulation.marks import Marking, add_cast_shadow, add_crease, add_tape, add_tide_line
+from archive_restore.simulation.rims import Rim
+from archive_restore.simulation.tears import TearStyle
+
+EVERYDAY_SHARE = 0.35  # of the sheets get none of these kinds, so that clean edges are still learnt well
+SCISSORS_SHARE = 0.05
+SECOND_RIM_SHARE = 0.25  # of the sheets with a rim
+MARKED_WHOLE_SHARE = 0.3  # of the marked sheets were marked before they were torn
+WAVELENGTHS_PX = (10, 300)  # over which wear and rims change
+
+Kind = Callable[[np.random.Generator, Damage], Damage]
+
+
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def _any_colour(rng: np.random.Generator) -> tuple[float, ...]:
+    """Pale, dark, earthy or anything at all."""
+    browning = rng.random() * np.array([0, 0.25, 0.55])
+    choices = [
+        rng.uniform(205, 255) * (1 - 0.35 * browning),
+        rng.uniform(5, 80) * (1 - browning),
+        rng.uniform(80, 205) * (1 - browning),
+        rng.uniform(0, 255, 3),
+    ]
+    return tuple(choices[rng.choice(len(choices), p=[0.4, 0.25, 0.2, 0.15])].tolist())
+
+
+def _draw_rim(rng: np.random.Generator) -> Rim:
+    return Rim(
+        colour=_any_colour(rng),
+        width_px=_log_uniform(rng, 0.8, 7),
+        unevenness=rng.uniform(0.1, 1.6),
+        wavelength_px=_log_uniform(rng, *WAVELENGTHS_PX),
+        softness=sometimes(rng, 0.6, 0, 1),
+        opacity=min(rng.uniform(0.4, 1.4), 1),
+        grain=sometimes(rng, 0.5, 0, 0.25),
+    )
+
+
+def with_rims(rng: np.random.Generator, damage: Damage) -> Damage:
+    count = 2 if rng.random() < SECOND_RIM_SHARE else 1
+    return replace(damage, rims=tuple(_draw_rim(rng) for _ in range(count)))
+
+
+def with_fraying(rng: np.random.Generator, damage: Damage) -> Damage:
+    fraying = Fraying(
+        depth_px=rng.uniform(0.3, 2.2),
+        unevenness=rng.uniform(0.3, 1.3),
+        wavelength_px=_log_uniform(rng, *WAVELENGTHS_PX),
+    )
+    return replace(damage, fraying=fraying, wear_px=min(damage.wear_px, 0.5), chip_px=sometimes(rng, 0.3, 1, 5))
+
+
+def with_overhang(rng: np.random.Generator, damage: Damage) -> Damage:
+    """A wide bevel of bare paper, or backing that was left on when the piece was cut out."""
+    backing = _any_colour(rng) if rng.random() < 0.5 else None
+    return replace(damage, bevel_px=rng.uniform(0.8, 3.5), backing=backing)
+
+
+def with_marks(rng: np.random.Generator, damage: Damage) -> Damage:
+    kinds = (add_crease, add_tape, add_tide_line, add_cast_shadow)
+    chosen = rng.choice(len(kinds), rng.integers(1, 3), replace=False)
+    markings = tuple(Marking(kinds[number], rng.uniform(0.3, 2)) for number in chosen)
+    if rng.random() < MARKED_WHOLE_SHARE:
+        return replace(damage, sheet_markings=markings)
+    return replace(damage, piece_markings=markings)
+
+
+def with_holes(rng: np.random.Generator, damage: Damage) -> Damage:
+    return replace(damage, holes=_log_uniform(rng, 1, 14))
+
+
+def with_fading(rng: np.random.Generator, damage: Damage) -> Damage:
+    return replace(damage, fading=rng.uniform(0.03, 0.3))
+
+
+def with_poor_light(rng: np.random.Generator, damage: Damage) -> Damage:
+    return replace(
+        damage,
+        light=rng.uniform(0.02, 0.1),
+        colour_cast=sometimes(rng, 0.6, 0, 0.05),
+        edge_shadow=sometimes(rng, 0.3, 0.15, 0.7),
+    )
+
+
+def with_warping(rng: np.random.Generator, damage: Damage) -> Damage:
+    return replace(damage, stretch=rng.uniform(0, 0.015), curl_px=sometimes(rng, 0.7, 0.2, 1))
+
+
+CHANCE_OF_KIND: dict[Kind, float] = {
+    with_rims: 0.65,
+    with_fraying: 0.6,
+    with_overhang: 0.2,
+    with_marks: 0.35,
+    with_holes: 0.15,
+    with_fading: 0.1,
+    with_poor_light: 0.5,
+    with_warping: 0.2,
+}
+
+
+def with_some_kinds(rng: np.random.Generator, damage: Damage, chances: Mapping[Kind, float]) -> Damage:
+    if rng.random() < EVERYDAY_SHARE:
+        return damage
+    for add_kind, chance in chances.items():
+        if rng.random() < chance:
+            damage = add_kind(rng, damage)
+    return damage
+
+
+def _scissors(rng: np.random.Generator) -> TearStyle:
+    return TearStyle(waviness=rng.uniform(0, 0.015), roughness_px=0.05, straight_share=0.6, squareness=rng.random())
+
+
+def draw_varied_sheet(rng: np.random.Generator) -> Condition:
+    """The wide variety that training draws from."""
+    everyday = draw_everyday_sheet(rng)
+    style = _scissors(rng) if rng.random() < SCISSORS_SHARE else everyday.style
+    return Condition(style, with_some_kinds(rng, everyday.damage, CHANCE_OF_KIND))
