@@ -53,7 +53,7 @@ def sometimes(rng: np.random.Generator, chance: float, low: float, high: float) 
     return rng.uniform(low, high) if rng.random() < chance else 0
 
 
-def _everyday_style(rng: np.random.Generator) -> TearStyle:
+def everyday_style(rng: np.random.Generator) -> TearStyle:
     if rng.random() < BY_HAND_SHARE:
         return TearStyle(
             waviness=rng.uniform(0.01, 0.06),
@@ -69,7 +69,7 @@ def _everyday_style(rng: np.random.Generator) -> TearStyle:
     )
 
 
-def _everyday_damage(rng: np.random.Generator) -> Damage:
+def everyday_damage(rng: np.random.Generator) -> Damage:
     maybe = partial(sometimes, rng)
     aged = rng.random() < AGED_SHARE
     handled = rng.random() < HANDLED_SHARE
@@ -90,5 +90,5 @@ def _everyday_damage(rng: np.random.Generator) -> Damage:
 
 
 def draw_everyday_sheet(rng: np.random.Generator) -> Condition:
-    """Clean, or with the commonest damage. The segmenter learns from these, and `varied` sheets start from one."""
-    return Condition(_everyday_style(rng), _everyday_damage(rng))
+    """Clean, or with the commonest damage. The segmenter learns from these."""
+    return Condition(everyday_style(rng), everyday_damage(rng))

@@ -23,6 +23,8 @@ LONGEST_BITE_PX = 30
 BITE_DEPTH_PX = (1, 5)
 MARGIN_PX = 3  # of empty scan around a piece, at least
 CURL_WAVELENGTH_PX = 150
+LOSS_LENGTHS_PX = (12, 80)
+LOSS_SLOPES = (0.06, 0.22)  # a wedge's depth over its length
 
 
 class Fraying(NamedTuple):
@@ -50,7 +52,8 @@ class Damage:
     erosion_px: float = 0  # lost unevenly, in long stretches and in small chips
     chip_px: float = 0  # corners are knocked off to about this radius
     fading: float = 0  # how much of the paint has gone, in patches and more on some pieces than on others
-    fraying: Fraying | None = None
+    frayings: tuple[Fraying, ...] = ()
+    losses: float = 0  # wedges missing from the edge of a piece, on average
     rims: tuple[Rim, ...] = ()
     backing: tuple[float, ...] | None = None  # its colour, if that shows beyond the picture in place of bare paper
     sheet_markings: tuple[Marking, ...] = ()  # made before the sheet was torn
@@ -63,7 +66,7 @@ class Damage:
     @property
     def mean_retreat_px(self) -> float:
         """Roughly how far the whole edge has moved inward."""
-        return self.wear_px + self.erosion_px + (self.fraying.depth_px if self.fraying else 0)
+        return self.wear_px + self.erosion_px + sum(fraying.depth_px for fraying in self.frayings)
 
 
 class WornEdge(NamedTuple):
@@ -101,6 +104,17 @@ def _fraying_px(rng: np.random.Generator, count: int, fraying: Fraying) -> np.nd
     return fraying.depth_px * np.maximum(1 + fraying.unevenness * waves, 0)
 
 
+def _losses_px(rng: np.random.Generator, count: int, losses: float) -> np.ndarray:
+    """Wedges, so that two neighbours touch along only a part of their seam."""
+    lost_px = np.zeros(count)
+    for _ in range(rng.poisson(losses)):
+        length_px = rng.uniform(*LOSS_LENGTHS_PX)
+        depth_px = length_px * rng.uniform(*LOSS_SLOPES)
+        wedge = np.interp(np.arange(count), [0, length_px * rng.uniform(0.1, 0.9), length_px], [0, depth_px, 0])
+        lost_px = np.maximum(lost_px, np.roll(wedge, rng.integers(count)))
+    return lost_px * np.maximum(1 + 0.2 * noise_profile(rng, count, 20), 0)
+
+
 def worn_edge(rng: np.random.Generator, polygon: np.ndarray, damage: Damage) -> WornEdge:
     """What is left of a freshly broken edge."""
     count = len(polygon)
@@ -108,8 +122,10 @@ def worn_edge(rng: np.random.Generator, polygon: np.ndarray, damage: Damage) -> 
     retreat_px = _wear_px(rng, count, damage)
     if damage.erosion_px or damage.chip_px:
         retreat_px += _erosion_px(rng, polygon, normals, damage)
-    if damage.fraying:
-        retreat_px += _fraying_px(rng, count, damage.fraying)
+    for fraying in damage.frayings:
+        retreat_px += _fraying_px(rng, count, fraying)
+    if damage.losses:
+        retreat_px += _losses_px(rng, count, damage.losses)
     bevel_px = damage.bevel_px * np.maximum(noise_profile(rng, count, 250), 0)
     fibre_px = damage.fibre_px * np.maximum(1 + 0.7 * noise_profile(rng, count, 25), 0)
     return WornEdge(polygon + normals * (retreat_px - bevel_px), polygon + normals * (retreat_px + fibre_px))

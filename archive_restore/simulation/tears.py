@@ -1,14 +1,16 @@
-"""Tears a rectangle into polygons, one tear at a time, as hands or scissors would."""
+"""Tears a rectangle into polygons: one tear at a time, as hands or scissors would, or in a pattern of `cells.py`."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 from numba import njit
 
 from archive_restore.geometry.curves import resampled, signed_area
+from archive_restore.simulation.cells import cells, displaced, grid
 
 ATTEMPTS_PER_PIECE = 40
 SHORTEST_TEAR_PX = 8
@@ -20,6 +22,11 @@ CLEARANCE_SLOPE = 0.3  # near its ends, a tear must draw away from the edge at l
 CLEARANCE_PX = 9.0  # further along, it keeps this far from the edge,
 CLEARANCE_SHARE = 0.05  # or this share of its own length if that is more
 OUT_OF_REACH_PX = 1e6
+# The straight sides of a pattern are bent at these wavelengths, given as shares of a piece's side, by this share of
+# their waviness.
+BEND_BY_WAVELENGTH = {1.5: 0.8, 0.5: 0.25}
+TEETH_WAVELENGTHS_PX = (10, 30)
+OWN_WAVELENGTHS_PX = (8, 80)
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,8 @@ class TearStyle:
     squareness: float = 0.0  # the chance that a tear halves its piece along an axis
     stacking: float = 0.0  # the chance that a tear follows the last one, as when a stack of pieces is halved
     seed: int | None = None  # sheets of one size that share a seed get the same tears, as if torn together
+    own_px: float = 0.0  # how far the tears of each of those sheets stray from the others'
+    pattern: Literal["tears", "cells", "grid"] = "tears"
 
 
 def noise_profile(rng: np.random.Generator, count: int, wavelength: float) -> np.ndarray:
@@ -123,13 +132,10 @@ def _are_shapely(rng: np.random.Generator, halves: list[np.ndarray], areas_px: l
     return min(areas_px) >= least_px and roundness > rng.uniform(*LEAST_ROUNDNESS)
 
 
-def tear(rng: np.random.Generator, height: int, width: int, pieces: int, style: TearStyle) -> list[np.ndarray]:
-    """Up to `pieces` polygons, with points about a pixel apart, that tile a picture exactly."""
-    if style.seed is not None:
-        rng = np.random.default_rng(style.seed)
-    corners = np.array([0, width, width + 1j * height, 1j * height]) - (0.5 + 0.5j)
+def _one_at_a_time(rng: np.random.Generator, size: complex, pieces: int, style: TearStyle) -> list[np.ndarray]:
+    corners = np.array([0, size.real, size, 1j * size.imag]) - (0.5 + 0.5j)
     polygons = [resampled(corners, 1.0)]
-    areas_px = [float(height * width)]
+    areas_px = [size.real * size.imag]
     least_area_px = LEAST_AREA_SHARE * areas_px[0] / pieces
     wander = _wander(rng, style)
     for _ in range(ATTEMPTS_PER_PIECE * pieces):
@@ -148,4 +154,23 @@ def tear(rng: np.random.Generator, height: int, width: int, pieces: int, style: 
         if _are_shapely(rng, halves, half_areas_px, least_area_px) and _stays_inside(path, polygon):
             polygons[chosen : chosen + 1] = halves
             areas_px[chosen : chosen + 1] = half_areas_px
+    return polygons
+
+
+def _in_a_pattern(rng: np.random.Generator, size: complex, pieces: int, style: TearStyle) -> list[np.ndarray]:
+    polygons = cells(rng, size, pieces) if style.pattern == "cells" else grid(rng, size, pieces)
+    side_px = (size.real * size.imag / len(polygons)) ** 0.5
+    for wavelength, bend in BEND_BY_WAVELENGTH.items():
+        polygons = displaced(rng, polygons, size, bend * style.waviness * side_px, wavelength * side_px)
+    return displaced(rng, polygons, size, style.roughness_px, rng.uniform(*TEETH_WAVELENGTHS_PX))
+
+
+def tear(rng: np.random.Generator, height: int, width: int, pieces: int, style: TearStyle) -> list[np.ndarray]:
+    """About `pieces` polygons, with points about a pixel apart, that tile a picture exactly."""
+    size = complex(width, height)
+    shared = rng if style.seed is None else np.random.default_rng(style.seed)
+    break_up = _one_at_a_time if style.pattern == "tears" else _in_a_pattern
+    polygons = break_up(shared, size, pieces, style)
+    if style.own_px:
+        return displaced(rng, polygons, size, style.own_px, rng.uniform(*OWN_WAVELENGTHS_PX))
     return polygons

@@ -10,17 +10,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from archive_restore.simulation.conditions import Condition, draw_everyday_sheet, sometimes
+from archive_restore.simulation.conditions import Condition, everyday_damage, everyday_style, sometimes
 from archive_restore.simulation.damage import Damage, Fraying
 from archive_restore.simulation.marks import Marking, add_cast_shadow, add_crease, add_tape, add_tide_line
 from archive_restore.simulation.rims import Rim
 from archive_restore.simulation.tears import TearStyle
 
-EVERYDAY_SHARE = 0.35  # of the sheets get none of these kinds, so that clean edges are still learnt well
-SCISSORS_SHARE = 0.05
+EVERYDAY_SHARE = 0.3  # of the sheets get none of these kinds, so that clean edges are still learnt well
+CUT_ROUGHNESS_PX = 0.05  # a smoother edge was cut with a blade
+FRESH_CUT_SHARE = 0.7  # of the cut sheets have edges that are not worn
 SECOND_RIM_SHARE = 0.25  # of the sheets with a rim
 MARKED_WHOLE_SHARE = 0.3  # of the marked sheets were marked before they were torn
 WAVELENGTHS_PX = (10, 300)  # over which wear and rims change
+RAGGED_WAVELENGTHS_PX = (5, 20)  # of fraying that hides a tear's own teeth
+RAGGED_SHARE = 0.6  # of the frayed sheets
 
 Kind = Callable[[np.random.Generator, Damage], Damage]
 
@@ -59,12 +62,21 @@ def with_rims(rng: np.random.Generator, damage: Damage) -> Damage:
 
 
 def with_fraying(rng: np.random.Generator, damage: Damage) -> Damage:
-    fraying = Fraying(
-        depth_px=rng.uniform(0.3, 2.2),
-        unevenness=rng.uniform(0.3, 1.3),
-        wavelength_px=_log_uniform(rng, *WAVELENGTHS_PX),
-    )
-    return replace(damage, fraying=fraying, wear_px=min(damage.wear_px, 0.5), chip_px=sometimes(rng, 0.3, 1, 5))
+    frayings = [Fraying(rng.uniform(0.2, 1.7), rng.uniform(0.3, 1.4), _log_uniform(rng, *WAVELENGTHS_PX))]
+    if rng.random() < RAGGED_SHARE:
+        frayings += [Fraying(rng.uniform(0.3, 1), rng.uniform(0.6, 1.5), _log_uniform(rng, *RAGGED_WAVELENGTHS_PX))]
+    wear_px = min(damage.wear_px, 0.5)
+    return replace(damage, frayings=tuple(frayings), wear_px=wear_px, chip_px=sometimes(rng, 0.3, 1, 5))
+
+
+def with_erosion(rng: np.random.Generator, damage: Damage) -> Damage:
+    """As plaster and clay suffer it. It takes the place of any fraying."""
+    wear_px = rng.uniform(0, 2.2)
+    return replace(damage, frayings=(), wear_px=wear_px, erosion_px=rng.uniform(0.2, 1.3), chip_px=rng.uniform(2, 8))
+
+
+def with_losses(rng: np.random.Generator, damage: Damage) -> Damage:
+    return replace(damage, losses=rng.uniform(0.5, 3.5))
 
 
 def with_overhang(rng: np.random.Generator, damage: Damage) -> Damage:
@@ -106,8 +118,10 @@ def with_warping(rng: np.random.Generator, damage: Damage) -> Damage:
 CHANCE_OF_KIND: dict[Kind, float] = {
     with_rims: 0.65,
     with_fraying: 0.6,
-    with_overhang: 0.2,
-    with_marks: 0.35,
+    with_erosion: 0.15,
+    with_losses: 0.2,
+    with_overhang: 0.15,
+    with_marks: 0.25,
     with_holes: 0.15,
     with_fading: 0.1,
     with_poor_light: 0.5,
@@ -125,11 +139,36 @@ def with_some_kinds(rng: np.random.Generator, damage: Damage, chances: Mapping[K
 
 
 def _scissors(rng: np.random.Generator) -> TearStyle:
-    return TearStyle(waviness=rng.uniform(0, 0.015), roughness_px=0.05, straight_share=0.6, squareness=rng.random())
+    waviness = sometimes(rng, 0.5, 0, 0.012)
+    if rng.random() < 0.5:
+        return TearStyle(waviness, roughness_px=0, pattern="grid")
+    return TearStyle(waviness, roughness_px=0.02, straight_share=0.6, squareness=rng.random())
+
+
+def _nearly_straight(rng: np.random.Generator) -> TearStyle:
+    return TearStyle(rng.uniform(0.01, 0.04), rng.uniform(0.1, 0.8), squareness=sometimes(rng, 0.4, 0, 0.7))
+
+
+def _cells(rng: np.random.Generator) -> TearStyle:
+    return TearStyle(_log_uniform(rng, 0.008, 0.07), rng.uniform(0.05, 0.8), pattern="cells")
+
+
+def _torn_across(rng: np.random.Generator) -> TearStyle:
+    return TearStyle(_log_uniform(rng, 0.008, 0.06), rng.uniform(0.05, 0.7), pattern="grid")
+
+
+CHANCE_OF_STYLE = {_scissors: 0.06, _nearly_straight: 0.2, _cells: 0.12, _torn_across: 0.07, everyday_style: 0.55}
+
+
+def draw_varied_style(rng: np.random.Generator) -> TearStyle:
+    chosen = rng.choice(len(CHANCE_OF_STYLE), p=list(CHANCE_OF_STYLE.values()))
+    return list(CHANCE_OF_STYLE)[chosen](rng)
 
 
 def draw_varied_sheet(rng: np.random.Generator) -> Condition:
-    """The wide variety that training draws from."""
-    everyday = draw_everyday_sheet(rng)
-    style = _scissors(rng) if rng.random() < SCISSORS_SHARE else everyday.style
-    return Condition(style, with_some_kinds(rng, everyday.damage, CHANCE_OF_KIND))
+    """The wide variety that training draws from. An edge that is dead straight is seldom frayed too."""
+    style = draw_varied_style(rng)
+    damage = everyday_damage(rng)
+    if style.roughness_px < CUT_ROUGHNESS_PX and rng.random() < FRESH_CUT_SHARE:
+        return Condition(style, replace(damage, bitten_share=0, wear_px=0.2 * damage.wear_px, bevel_px=0, fibre_px=0))
+    return Condition(style, with_some_kinds(rng, damage, CHANCE_OF_KIND))
