@@ -18,8 +18,12 @@ from archive_restore.results.inventory import Inventory
 from archive_restore.runtime.executor import scatter
 from archive_restore.runtime.workers import Workers
 from archive_restore.settings import SearchSettings
+from archive_restore.stages.ingest import SCANS_PER_BATCH
 from archive_restore.stages.partitioned_graph import PartitionedGraph, count_parts
+from archive_restore.stages.scan_changes import find_changes
+from archive_restore.stages.scan_listing import IngestOptions, take_listing
 
+SCANS_LISTED = 50_000
 SHEET_COLUMNS = 6
 SHEET_NODES = 30
 NODES_PER_BATCH = 300_000  # whole sheets
@@ -111,20 +115,40 @@ def _list_scans(archive: Archive, contents: np.ndarray) -> None:
     archive.keep(f"scans/{contents[0]}", {"scans": pack_scans(scans), **tables})
 
 
+def _report_memory(name: str, count: int) -> None:
+    held_bytes, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    report(name, held_bytes_each=held_bytes / count, peak_bytes_each=peak_bytes / count)
+
+
 def inventory(bench: Bench) -> None:
     """What the driver holds once it has taken stock for a run."""
     archive = Archive(bench.fresh("records"), create=True)
-    contents = np.random.default_rng(SEED).integers(2**63, size=50_000, dtype=np.uint64)
-    for batch in np.split(contents, 10):
+    contents = np.random.default_rng(SEED).integers(2**63, size=SCANS_LISTED, dtype=np.uint64)
+    for batch in np.array_split(contents, SCANS_LISTED // SCANS_PER_BATCH):
         _list_scans(archive, batch)
     tracemalloc.start()
     taken = Inventory(archive)
-    report("inventory", fragments=len(taken.dpi), side_pairs=len(taken.side_pairs))
-    held_bytes, peak_bytes = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
+    report("inventory", fragments=len(taken.dpi), side_pairs=len(taken.side_pairs), codes=len(taken.materials))
+    _report_memory("inventory", SCANS_LISTED)
     bench.fresh("records")
-    report("inventory", held_bytes_each=held_bytes / len(contents), peak_bytes_each=peak_bytes / len(contents))
+
+
+def listing(bench: Bench) -> None:
+    """What the driver holds of a folder of new scans when it starts to read them."""
+    box = bench.fresh("box")
+    box.mkdir(parents=True, exist_ok=True)
+    for number in range(SCANS_LISTED):
+        (box / f"{number:016x}.png").touch()
+    empty = Inventory(Archive(bench.fresh("records"), create=True))
+    tracemalloc.start()
+    listed = take_listing(box, IngestOptions())
+    changes = find_changes(empty, listed)
+    report("listing", to_read=len(changes.to_read))
+    _report_memory("listing", SCANS_LISTED)
+    bench.fresh("box")
+    bench.fresh("records")
 
 
 if __name__ == "__main__":
-    main(__doc__, propagation, propagation_ten_million, search, search_million, inventory)
+    main(__doc__, propagation, propagation_ten_million, search, search_million, inventory, listing)

@@ -22,33 +22,41 @@ def _identity(path: Path) -> tuple[int, int] | Path:
     return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
 
 
+def _files_in(path: Path, start: str, folders: list[os.DirEntry[str]]) -> Iterator[Listed]:
+    """Adds its subfolders to `folders`. No file's entry is kept, since with its status each takes 700 bytes."""
+    with os.scandir(path) as entries:
+        for entry in entries:
+            name = start + entry.name
+            try:
+                if entry.is_dir():
+                    folders.append(entry)
+                elif entry.is_file() or not Path(entry).exists():  # pipes and devices are no files
+                    yield Listed(name, entry.stat().st_size, str(entry.stat().st_mtime_ns))
+            except OSError:  # such as a broken link
+                yield Listed(name, 0, "")
+
+
 def _walk(top: Path, prefix: str) -> Iterator[Listed]:
     """Goes into each folder once, however many links lead to it, and never up above `top`."""
     seen = {_identity(parent) for parent in top.parents}
     waiting = deque([(top, prefix)])
     while waiting:
         path, start = waiting.popleft()
+        folders: list[os.DirEntry[str]] = []
         try:
             if _identity(path) in seen:
                 continue
             seen.add(_identity(path))
-            entries = sorted(os.scandir(path), key=lambda entry: entry.name)
+            yield from _files_in(path, start, folders)
         except OSError:
             if path == top:
                 raise
             yield Listed(start.removesuffix("/"), 0, "")  # reading it will give the cause
-            continue
-        for entry in entries:
-            name = start + entry.name
-            try:
-                if entry.is_dir() and entry.is_symlink():  # last, so that a folder goes by its own name
-                    waiting.append((Path(entry).resolve(), f"{name}/"))
-                elif entry.is_dir():
-                    waiting.appendleft((Path(entry), f"{name}/"))
-                elif entry.is_file() or not Path(entry).exists():  # pipes and devices are no files
-                    yield Listed(name, entry.stat().st_size, str(entry.stat().st_mtime_ns))
-            except OSError:  # such as a broken link
-                yield Listed(name, 0, "")
+        for entry in sorted(folders, key=lambda entry: entry.name):
+            if entry.is_symlink():  # last, so that a folder goes by its own name
+                waiting.append((Path(entry).resolve(), f"{start}{entry.name}/"))
+            else:
+                waiting.appendleft((Path(entry), f"{start}{entry.name}/"))
 
 
 def _flush(stream: IO[bytes], durable: bool) -> None:

@@ -6,6 +6,7 @@ import hashlib
 import json
 import re
 import zlib
+from array import array
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -107,7 +108,8 @@ def _layout(name: str, attributes: dict[str, Any]) -> ColumnLayout:
     chunk = next((path for path in attributes["checksums"] if path.startswith(f"{name}/c/")), "")
     stored = _stored_type(column["dtype"])
     empty = np.empty((0, *width), stored if "format" in attributes else present_type(name, stored))
-    return ColumnLayout(chunk, stored, empty, length, column.get("offsets", ()), column.get("crc32", ()))
+    offsets = array("q", column.get("offsets", ()))  # headers are remembered, and a list takes 40 bytes a number
+    return ColumnLayout(chunk, stored, empty, length, offsets, array("I", column.get("crc32", ())))
 
 
 def parse_header(data: bytes) -> Header:
@@ -121,5 +123,5 @@ def parse_unchecked_header(data: bytes | None) -> Header | None:
     """For a header that no checksum vouches for. None if it makes no sense."""
     try:
         return parse_header(data or b"")
-    except (ValueError, KeyError, TypeError, AttributeError, SyntaxError):
+    except (ValueError, KeyError, TypeError, AttributeError, SyntaxError, OverflowError):
         return None

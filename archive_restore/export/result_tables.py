@@ -76,9 +76,14 @@ class _CatalogueColumns:
     """What a catalogue adds to the tables: nothing, if the archive has had none."""
 
     def __init__(self, scans: Iterable[Scan]) -> None:
-        scans = sorted(scans, key=lambda scan: scan.file)
-        self._names = list(dict.fromkeys(name for scan in scans for name in scan.columns))
-        self.exists = bool(self._names) or any(scan.inventory for scan in scans)
+        first_file: dict[tuple[str, ...], str] = {}  # for each set of headings that a catalogued scan has
+        for scan in scans:
+            if scan.inventory or scan.columns:
+                names = tuple(scan.columns)
+                first_file[names] = min(scan.file, first_file.get(names, scan.file))
+        in_order = sorted(first_file, key=first_file.__getitem__)
+        self._names = list(dict.fromkeys(chain.from_iterable(in_order)))
+        self.exists = bool(first_file)
         headings = [f"catalogue {name}" if name.lower() in RESERVED_NAMES else name for name in self._names]
         self.headings = ["inventory", *headings] if self.exists else []
         self.pair_headings = ["a_inventory", "b_inventory"] if self.exists else []
@@ -104,7 +109,9 @@ class Tables:
         self._result = result
         self._fragments = result.fragments
         self._scan_poses = ScanPoses(result.inventory)
-        self._catalogue = _CatalogueColumns([*result.inventory.register.present, *result.inventory.register.set_aside])
+        self._catalogue = _CatalogueColumns(
+            chain(result.inventory.register.present, result.inventory.register.set_aside)
+        )
 
     def placements(self) -> Table:
         return _table_of_rows(PlacementRow, self._placement_rows(), self._catalogue.headings)

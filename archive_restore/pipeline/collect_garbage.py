@@ -90,7 +90,7 @@ def check_erased(archive: Archive) -> None:
             "or `gc --idle-minutes 0` if it is dead"
         )
     inventory = Inventory(archive)
-    if still_held := inventory.register.erased & inventory.batches.held.keys():
+    if still_held := inventory.register.erased.intersection(inventory.batches.held):
         raise ArchiveError(f"{url}: s{min(still_held):016x} is not erased yet; run `gc`")
     _, unvouched = open_strays(archive, unlisted(archive, files), files)
     kept = [f"segments/{name}" for name in unvouched] + segments_set_apart(archive.folder)

@@ -54,9 +54,7 @@ def mend_from_originals(inspection: Inspection, register: ScanRegister) -> list[
         layout = columns[column]
         fault = inspection.describe(layout.chunk)
         intact = intact_rows(layout, inspection.files[layout.chunk])
-        wanted = {
-            row: register.by_content.get(content, []) for row, content in enumerate(contents) if row not in intact
-        }
+        wanted = {row: register.by_content[content] for row, content in enumerate(contents) if row not in intact}
         found = {row: _from_originals(records, column, layout, row) for row, records in wanted.items()}
         if any(found.values()) or not wanted:
             inspection.mend_rows(layout, {row: data for row, data in found.items() if data})

@@ -16,7 +16,7 @@ from archive_restore.stages.batch_writer import batch_without
 
 def _accounted_for(archive: Archive) -> set[int]:
     inventory = Inventory(archive)
-    return inventory.batches.held.keys() | inventory.register.erased
+    return set(inventory.batches.held) | inventory.register.erased
 
 
 def _contents_of(archive: Archive, stray: Stray) -> set[int]:

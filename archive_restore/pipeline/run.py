@@ -49,8 +49,8 @@ DERIVED = ("sides", "nodes", QUANTIZERS, "index", "candidates", "work", "result"
 def inputs_name(inventory: Inventory, plan: RunPlan) -> str:
     """A result with this name is up to date, apart from verdicts."""
     treatments = [(material["recipe"], material["dpi"]) for material in plan.materials.values()]
-    codes = inventory.materials[inventory.live]
-    return digest(treatments, inventory.ids, codes, plan.scales, inventory.side_pairs)
+    codes = inventory.materials[inventory.live].astype(int)
+    return digest(treatments, inventory.ids, codes, plan.scales, inventory.side_pairs.tolist())
 
 
 def update_result(inventory: Inventory, workers: Workers, plan: RunPlan, log: VerdictLog, repair: bool = False) -> bool:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -44,7 +45,7 @@ def _lying_at(register: ScanRegister, url: str) -> list[Scan]:
                 with suppress(ScanError, OSError):
                     files = files_of(listed, fetch_files(folder, [listed]))
                     content = identified(listed, files, register.by_content.__contains__).content
-                    found += register.by_content.get(content, ())
+                    found += register.by_content[content]
     return found
 
 
@@ -56,18 +57,19 @@ def _ambiguous(name: str, scans: Iterable[Scan]) -> RestoreError:
 def _named(register: ScanRegister, name: str) -> list[Scan]:
     """By path or folder, by the name in `placements.csv`, or else by what lies at that path now."""
     url = open_folder(name).url
-    current = [*(scan for scan in register.records.values() if not scan.moved), *register.rejected.values()]
-    current = [scan for scan in current if not scan.superseded]
+    file = name.removeprefix("./")
+    concerned = [scan for scan in chain(register.records, register.rejected) if _is_at(scan, url) or scan.file == file]
+    current = [scan for scan in concerned if not (scan.moved or scan.superseded)]
     by_path = [scan for scan in current if _is_at(scan, url)]
     if max(Counter(scan.url for scan in by_path if not scan.reason).values(), default=0) > 1:  # box after box
         is_one_file = all(scan.url == url for scan in by_path)
         if is_one_file and (lying_there := _lying_at(register, url)):
             return lying_there
         raise _ambiguous(name, by_path)
-    by_file = [scan for scan in current if scan.file == name.removeprefix("./")]
+    by_file = [scan for scan in current if scan.file == file]
     if not by_path and len({scan.url if scan.reason else scan.content for scan in by_file}) > 1:
         raise _ambiguous(name, distinct(by_file))
-    by_former_path = [scan for scan in register.records.values() if _is_at(scan, url)]
+    by_former_path = [scan for scan in concerned if _is_at(scan, url) and not scan.reason]
     return by_path or by_file or _lying_at(register, url) or by_former_path
 
 
@@ -131,7 +133,7 @@ def withdraw(inventory: Inventory, names: Sequence[str], action: Action) -> int:
         contents = _with_other_cuts(register, contents)
     elif action == "undo":
         contents |= _with_other_cuts(register, contents) & register.erased
-    records = [scan for scan in register.records.values() if scan.content in contents and not scan.moved]
+    records = [scan for scan in register.records if scan.content in contents and not scan.moved]
     records += {scan.url: scan for scan in by_name if scan.reason}.values()
     changed = [after for scan in records if (after := _changed(scan, action, scan.content in by_id)) != scan]
     inventory = amend(inventory, changed)

@@ -19,15 +19,21 @@ from archive_restore.archive.segments import Segment
 from archive_restore.materials.planning import Claim, Shapes
 from archive_restore.materials.registry import ALL_MATERIALS
 from archive_restore.results.fragment_reader import FragmentReader, find_ids
+from archive_restore.results.key_index import KeyIndex, key_number
 from archive_restore.results.repeats import Mapped, choose_stand_ins, read_links, rescaled_dpi
 from archive_restore.results.scan_batches import ScanBatches, read_register
-from archive_restore.results.scan_register import distinct
+from archive_restore.results.scan_shelf import ScanGroups, ScanShelf
 from archive_restore.results.scan_sides import scan_pairs
 
 
 class Sighting(NamedTuple):
     scan: Scan
     place: int  # in `batches.fragments`
+
+
+class _ScansInOrderOfName(ScanGroups):
+    def __getitem__(self, key: int | str) -> list[Scan]:
+        return sorted(super().__getitem__(key), key=lambda scan: scan.file)
 
 
 def _basis(archive: Archive) -> dict[str, Segment | None]:
@@ -47,17 +53,18 @@ class Inventory:
         return self if _basis(self.archive) == self._basis else Inventory(self.archive)
 
     @cached_property
-    def usable(self) -> list[Scan]:
-        held = self.batches.held
-        return distinct(scan for scan in self.register.records.values() if scan.in_use and scan.content in held)
+    def _is_usable(self) -> np.ndarray:
+        """Over the register's records."""
+        return self.register.is_in_use & np.isin(self.register.contents, self.batches.contents["content"])
+
+    @property
+    def usable(self) -> ScanShelf:
+        return self.register.chosen(self._is_usable)
 
     @cached_property
-    def scans_of(self) -> dict[int, list[Scan]]:
+    def scans_of(self) -> ScanGroups:
         """The usable scans that have each content, in order of name."""
-        scans = defaultdict(list)
-        for scan in sorted(self.usable, key=lambda scan: scan.file):
-            scans[scan.content].append(scan)
-        return dict(scans)
+        return _ScansInOrderOfName(self.usable, self.register.contents[self._is_usable])
 
     @cached_property
     def stand_ins(self) -> dict[int, Mapped]:
@@ -71,18 +78,20 @@ class Inventory:
     @cached_property
     def matched_as(self) -> np.ndarray:
         """For each stored fragment, the id of its stand-in."""
+        if not self.stand_ins:
+            return self.batches.fragments["id"]
         ids = self.batches.fragments["id"].copy()
         repeats = np.flatnonzero(np.isin(ids, np.array(list(self.stand_ins), np.uint64)))
         ids[repeats] = [self.stand_ins[fragment].id for fragment in ids[repeats].tolist()]
         return ids
 
-    def _cut_from(self, scans: Sequence[Scan]) -> np.ndarray:
-        return np.isin(self.batches.fragments["content"], np.array([scan.content for scan in scans], np.uint64))
+    def _cut_from(self, contents: np.ndarray) -> np.ndarray:
+        return np.isin(self.batches.fragments["content"], contents)
 
     @cached_property
     def shown(self) -> np.ndarray:
         """Which stored fragments are in a usable scan."""
-        return self._cut_from(self.usable)
+        return self._cut_from(self.register.contents[self._is_usable])
 
     @cached_property
     def live(self) -> np.ndarray:
@@ -98,9 +107,7 @@ class Inventory:
     def dpi(self) -> np.ndarray:
         """For each stored fragment: its scan's resolution as stated, or else as tagged; 0 if it is not known."""
         fragments = self.batches.fragments
-        known = dict(self.batches.contents[["content", "dpi"]].tolist())
-        known |= {scan.content: scan.dpi for scan in self.register.present if scan.dpi}
-        dpi = np.array([known[content] for content in fragments["content"].tolist()], float)
+        dpi = self._dpi_of_scans(fragments["content"])
         numbers, live = find_ids(self.ids, fragments["id"])
         telling = self.shown & live & (dpi > 0)  # the same pixels may have come again with another tag
         by_number = np.zeros(len(self.ids))
@@ -108,6 +115,17 @@ class Inventory:
         self._measure_by_repeats(by_number, dpi)
         dpi[live] = by_number[numbers[live]]
         return dpi
+
+    def _dpi_of_scans(self, contents: np.ndarray) -> np.ndarray:
+        """The latest statement counts, and a tag only if there is none."""
+        held, places = np.unique(self.batches.contents["content"], return_index=True)
+        dpi = self.batches.contents["dpi"][places]
+        is_stated = self.register.is_present & self.register.is_stated
+        stated = np.fromiter((scan.dpi for scan in self.register.chosen(is_stated)), float)
+        numbers, is_held = find_ids(held, self.register.contents[is_stated])
+        telling = is_held & (stated > 0)
+        dpi[numbers[telling]] = stated[telling]
+        return dpi[find_ids(held, contents)[0]]
 
     def _measure_by_repeats(self, live_dpi: np.ndarray, stored_dpi: np.ndarray) -> None:
         """A live fragment of unknown resolution is measured against another scan of its piece, in place."""
@@ -123,30 +141,34 @@ class Inventory:
         """For each stored fragment, the code of the material with the strongest claim on it."""
         fragments = self.batches.fragments
         shapes = Shapes(fragments["length_px"], fragments["area_px"], fragments["slab"])
-        codes = np.zeros(len(fragments), int)
+        codes = np.zeros(len(fragments), np.uint8)
         strongest = np.full(len(fragments), Claim.FALLBACK)
+        is_stated = self._is_usable & self.register.is_stated
+        names = np.fromiter((key_number(scan.material) for scan in self.register.chosen(is_stated)), np.uint64)
         for material in ALL_MATERIALS:
             claims = material.rules.claim(shapes)
-            if scans := [scan for scan in self.usable if scan.material == material.name]:
-                stated = np.isin(self.matched_as, self.matched_as[self._cut_from(scans)])
+            contents = self.register.contents[is_stated][names == np.uint64(key_number(material.name))]
+            if len(contents):
+                stated = np.isin(self.matched_as, self.matched_as[self._cut_from(contents)])
                 claims = np.where(stated, np.maximum(claims, Claim.STATED), claims)
             codes[claims >= strongest] = material.code
             strongest = np.maximum(strongest, claims)
         return codes
 
     @cached_property
-    def sightings(self) -> list[list[Sighting]]:
-        """For each live fragment, the scans that show it: its own and their copies first, then those of its repeats."""
+    def _places_matched_as(self) -> KeyIndex:
+        return KeyIndex(self.matched_as)
+
+    def sightings(self, number: int) -> list[Sighting]:
+        """The scans that show a live fragment: its own and their copies first, then those of its repeats."""
         fragments = self.batches.fragments
-        numbers, live = find_ids(self.ids, self.matched_as)
-        places = np.flatnonzero(live)
-        repeats = (self.matched_as != fragments["id"])[places].tolist()
-        columns = places.tolist(), numbers[places].tolist(), repeats, fragments[["content", "origin"]][places].tolist()
-        found: list[dict[tuple[bool, str, float, float], Sighting]] = [{} for _ in self.ids]
-        for place, number, is_repeat, (content, origin) in zip(*columns, strict=True):
-            for scan in self.scans_of.get(content, ()):
-                found[number][is_repeat, scan.file, origin.real, origin.imag] = Sighting(scan, place)
-        return [[seen[key] for key in sorted(seen)] for seen in found]
+        own_id = int(self.ids[number])
+        found = {}
+        for place in self._places_matched_as.rows_of(own_id).tolist():
+            fragment, content, origin, *_ = fragments.item(place)
+            for scan in self.scans_of[content]:
+                found[fragment != own_id, scan.file, origin.real, origin.imag] = Sighting(scan, place)
+        return [found[key] for key in sorted(found)]
 
     def repeated_scans(self) -> set[int]:
         """The contents of the usable scans that show a piece which another usable scan shows in other pixels."""
@@ -164,14 +186,15 @@ class Inventory:
             fragments["content"][repeats].tolist(), fragments["content"][own].tolist(), strict=True
         ):
             standing_in[content].add(other)
-        for scan in self.register.records.values():
-            if scan.content in self.scans_of:
+        usable = KeyIndex(self.register.contents[self._is_usable])
+        for scan in self.register.records:
+            if scan.content in usable:
                 yield scan
                 yield from (replace(scan, content=other) for other in sorted(standing_in.get(scan.content, ())))
 
     @cached_property
-    def side_pairs(self) -> list[tuple[int, int]]:
-        """The contents to try as the two sides of the same pieces."""
+    def side_pairs(self) -> np.ndarray:
+        """The contents to try as the two sides of the same pieces, a pair in each row."""
         return scan_pairs(self._named_faces())
 
     def reader(self, keys: Sequence[str] | None = None) -> FragmentReader:

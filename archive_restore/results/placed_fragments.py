@@ -6,6 +6,7 @@ A *member* is a fragment's row here. Its *number* is its place among all the liv
 from __future__ import annotations
 
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +53,7 @@ class PlacedFragments:
 
     def sightings(self, member: int) -> list[Sighting]:
         """The scans that show it, its own first. Copies and repeats give several."""
-        return self._inventory.sightings[self.numbers[member]]
+        return self._inventory.sightings(self.numbers[member])
 
     def scans(self, member: int) -> list[Scan]:
         return [scan for scan, _ in self.sightings(member)]
@@ -85,7 +86,7 @@ class PlacedFragments:
 
     @cached_property
     def scan_labels(self) -> ScanLabels:
-        return ScanLabels([*self._inventory.usable, *self._inventory.register.set_aside])
+        return ScanLabels(chain(self._inventory.usable, self._inventory.register.set_aside))
 
     def label(self, member: int) -> str:
         """Its inventory number or its scan, and its id."""

@@ -57,7 +57,7 @@ def _standings(ids: np.ndarray, batches: ScanBatches, register: ScanRegister) ->
     found: dict[int, _Standing] = {}
     for place in np.flatnonzero(np.isin(batches.fragments["id"], ids)).tolist():
         fragment, content, area_px = batches.fragments[["id", "content", "area_px"]][place].item()
-        scans = [scan for scan in register.by_content.get(content, ()) if not scan.moved]
+        scans = [scan for scan in register.by_content[content] if not scan.moved]
         numbers = {number.casefold() for scan in scans for number in scan.inventory.split("; ") if number}
         standing = _Standing(
             in_use=any(scan.in_use for scan in scans),

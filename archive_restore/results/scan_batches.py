@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -10,10 +10,13 @@ import numpy as np
 
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.migrations import with_lengths
-from archive_restore.archive.scan_records import unpack_scans
+from archive_restore.archive.scan_records import Scan, unpack_scans
 from archive_restore.archive.segments import Segment, Segments
 from archive_restore.archive.tables import CONTENT, FRAGMENT
+from archive_restore.results.key_index import KeyIndex
 from archive_restore.results.scan_register import ScanRegister
+
+LISTS_READ_AT_ONCE = 32  # enough to hide the wait for S3
 
 
 class _Stacked(NamedTuple):
@@ -24,9 +27,10 @@ class _Stacked(NamedTuple):
 
 def _stacked(tables: list[np.ndarray], dtype: np.dtype) -> _Stacked:
     counts = np.array([len(table) for table in tables], int)
-    batches = np.repeat(np.arange(len(tables)), counts)
+    batches = np.repeat(np.arange(len(tables), dtype=np.int32), counts)
     firsts = np.cumsum(counts) - counts
-    return _Stacked(np.concatenate([np.empty(0, dtype), *tables]), batches, np.arange(len(batches)) - firsts[batches])
+    rows = np.arange(len(batches)) - firsts[batches]
+    return _Stacked(np.concatenate([np.empty(0, dtype), *tables]), batches, rows.astype(np.int32))
 
 
 def _fragment_tables(store: Segments, segments: Sequence[Segment]) -> list[np.ndarray]:
@@ -37,11 +41,18 @@ def _fragment_tables(store: Segments, segments: Sequence[Segment]) -> list[np.nd
     return [with_lengths(table, partial(hulls, segment, len(table))) for segment, table in tables]
 
 
-def read_register(archive: Archive) -> ScanRegister:
+def _lists_of_scans(archive: Archive) -> Iterator[tuple[str, list[Scan]]]:
+    """Each batch's key and records, the oldest revision first."""
     entries = archive.under("scans")
     keys = sorted(entries, key=lambda key: entries[key].revision)
-    columns = archive.segments.read([archive.segment(key) for key in keys], "scans")
-    return ScanRegister(zip(keys, map(unpack_scans, columns), strict=True))
+    for first in range(0, len(keys), LISTS_READ_AT_ONCE):
+        some = keys[first : first + LISTS_READ_AT_ONCE]
+        columns = archive.segments.read([archive.segment(key) for key in some], "scans")
+        yield from zip(some, map(unpack_scans, columns), strict=True)
+
+
+def read_register(archive: Archive) -> ScanRegister:
+    return ScanRegister(_lists_of_scans(archive))
 
 
 class ScanBatches:
@@ -56,27 +67,23 @@ class ScanBatches:
         self.fragments, self.fragment_batches, self.fragment_rows = _stacked(fragments, FRAGMENT)
 
     @cached_property
-    def held(self) -> dict[int, int]:
+    def held(self) -> KeyIndex:
         """For each scan whose bytes are here, its place in `contents`."""
-        return {content: place for place, content in enumerate(self.contents["content"].tolist())}
+        return KeyIndex(self.contents["content"])
 
     @cached_property
-    def _by_content(self) -> tuple[np.ndarray, np.ndarray]:
-        order = np.argsort(self.fragments["content"], kind="stable")
-        return order, self.fragments["content"][order]
+    def _by_content(self) -> KeyIndex:
+        return KeyIndex(self.fragments["content"])
 
     def fragments_of(self, content: int) -> np.ndarray:
         """The places in `fragments` of those that were cut from one scan."""
-        order, contents = self._by_content
-        return order[
-            np.searchsorted(contents, np.uint64(content)) : np.searchsorted(contents, np.uint64(content), "right")
-        ]
+        return self._by_content.rows_of(content)
 
     def fragment_row(self, place: int) -> tuple[Segment, int]:
         return self.segments[self.fragment_batches[place]], int(self.fragment_rows[place])
 
     def content_row(self, content: int) -> tuple[Segment, int]:
-        place = self.held[content]
+        place = self.held.rows_of(content)[-1]
         return self.segments[self.content_batches[place]], int(self.content_rows[place])
 
     def read(self, content: int, column: str) -> bytes:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 from archive_restore.archive.scan_records import Scan
+from archive_restore.results.scan_shelf import ScanShelf, grouped_by
 
 
 def _identity(scan: Scan) -> str:
@@ -15,13 +15,11 @@ def _identity(scan: Scan) -> str:
 
 class ScanLabels:
     def __init__(self, scans: Iterable[Scan]) -> None:
-        self._with_file: dict[str, list[Scan]] = defaultdict(list)
-        for scan in scans:
-            self._with_file[scan.file].append(scan)
+        self._with_file = grouped_by(lambda scan: scan.file, ScanShelf(scans))
 
     def file(self, scan: Scan) -> str:
         """Such as `0001.png`; or `0001.png [box 7]`; or, if boxes do not tell them apart either, with the scan's id."""
-        namesakes = [other for other in self._with_file.get(scan.file, ()) if _identity(other) != _identity(scan)]
+        namesakes = [other for other in self._with_file[scan.file] if _identity(other) != _identity(scan)]
         if not namesakes:
             return scan.file
         if scan.name and any(other.box == scan.box for other in namesakes):

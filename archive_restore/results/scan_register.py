@@ -1,16 +1,47 @@
-"""The register of scans: what all the records, taken in order, say of each scan and each path."""
+"""The register of scans: what all the records, taken in order, say of each scan and each path.
+
+The records lie on a shelf. In memory is only a small row for each, from which it follows which of them count.
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
+
+import numpy as np
 
 from archive_restore.archive.migrations import displaced_record
 from archive_restore.archive.scan_records import Scan
 from archive_restore.readers.file_names import side_of
+from archive_restore.results.key_index import KeyIndex, key_number, last_of_each
+from archive_restore.results.scan_shelf import ScanGroups, ScanShelf
 from archive_restore.results.scan_sides import stated_side
+
+_ROW = np.dtype(
+    [
+        ("path", "<u8"),  # the `key_number` of its URL
+        ("file", "<u8"),  # and of its name
+        ("content", "<u8"),
+        ("change", "S1"),  # its first letter
+        ("accepted", "?"),
+        ("moved", "?"),
+        ("in_use", "?"),
+        ("erased", "?"),
+        ("stated", "?"),  # the user has given its resolution or its material
+    ]
+)
+
+
+def _row_of(scan: Scan) -> tuple[int | str, ...]:
+    names = key_number(scan.url), key_number(scan.file)
+    is_stated = bool(scan.dpi or scan.material)
+    return *names, scan.content, scan.change[:1], not scan.reason, scan.moved, scan.in_use, scan.erased, is_stated
+
+
+def _last(rows: np.ndarray) -> int | None:
+    return int(rows[-1]) if len(rows) else None
 
 
 def with_details_of(scan: Scan, earlier: Scan) -> Scan:
@@ -35,71 +66,169 @@ def distinct(scans: Iterable[Scan]) -> list[Scan]:
     return list({(scan.content, scan.file): scan for scan in scans}.values())
 
 
-class ScanRegister:
+class _History:
+    """Every record that was ever stored, the oldest first."""
+
     def __init__(self, batches: Iterable[tuple[str, list[Scan]]]) -> None:
-        """`batches` are keys with their records, the oldest revision first."""
-        self.records: dict[tuple[str, int], Scan] = {}  # by URL and content, the latest last
-        self.rejected: dict[str, Scan] = {}  # by URL. A rejected file takes no scan's place
-        self.last_key: dict[str, str] = {}  # of the batch that last spoke of each URL
-        self._content_at: dict[str, int] = {}  # of the scan that was last found at each URL
-        self._latest: dict[int, Scan] = {}  # by content
+        self.keys: list[str] = []
+        self.scans = ScanShelf()
+        self.batch_ends: list[int] = []
+        self.rows = np.fromiter(map(_row_of, self._shelved(batches)), _ROW)
+        # These records say that a scan has been found at their path.
+        self.is_arrival = self.rows["accepted"] & (self.rows["change"] != b"a")
+        self._at_path = KeyIndex(self.rows["path"])
+        self._of_content = KeyIndex(self.rows["content"])
+
+    def _shelved(self, batches: Iterable[tuple[str, list[Scan]]]) -> Iterator[Scan]:
         for key, scans in batches:
             for scan in scans:
-                self._take(scan)
-                self.last_key[scan.url] = key
+                self.scans.append(scan)
+                yield scan
+            self.keys.append(key)
+            self.batch_ends.append(len(self.scans))
 
-    def _take(self, scan: Scan) -> None:
-        if not scan.change and (displaced := displaced_record(self.scan_at(scan.url), scan)):
-            self.records[displaced.url, displaced.content] = displaced
-        if scan.reason and not scan.moved:
-            self.rejected[scan.url] = scan
-        elif scan.reason:
-            self.rejected.pop(scan.url, None)
-        else:
-            self._take_accepted(scan)
+    def settle(self) -> None:
+        """Rewrites the records that depend on others, in order."""
+        rows = self.rows
+        displaces = (rows["change"] == b"") & _follows_another(rows["path"])
+        inherits = (rows["change"] == b"r") & rows["accepted"] & _follows_another(rows["content"])
+        for row in map(int, np.flatnonzero(displaces | inherits)):
+            if displaces[row]:
+                self._displace(row)
+            else:
+                self._inherit(row)
 
-    def _take_accepted(self, scan: Scan) -> None:
-        own = self.records.pop((scan.url, scan.content), None)
-        earlier = own if own and not own.moved else self._latest.get(scan.content)
-        if scan.change == "read" and earlier:
-            scan = _read_again(scan, earlier, self._content_at.get(scan.url))
-        if scan.change != "amended":
-            self.rejected.pop(scan.url, None)
-            self._content_at[scan.url] = scan.content
-        self.records[scan.url, scan.content] = scan
-        if not scan.moved:
-            self._latest[scan.content] = scan
+    def _rewrite(self, row: int, scan: Scan) -> None:
+        self.scans[row] = scan
+        self.rows[row] = _row_of(scan)
+
+    def _content_before(self, row: int, url: str) -> int | None:
+        """Of the scan that had last been found there."""
+        there = self._at_path.rows_of(url)
+        arrival = _last(there[(there < row) & self.is_arrival[there]])
+        return None if arrival is None else int(self.rows["content"][arrival])
+
+    def _records_before(self, row: int, content: int) -> np.ndarray:
+        records = self._of_content.rows_of(content)
+        return records[(records < row) & self.rows["accepted"][records]]
+
+    def _last_at(self, url: str, records: np.ndarray) -> int | None:
+        return _last(records[self.rows["path"][records] == np.uint64(key_number(url))])
+
+    def _displace(self, row: int) -> None:
+        scan = self.scans[row]
+        content = self._content_before(row, scan.url)
+        earlier = None if content is None else self._last_at(scan.url, self._records_before(row, content))
+        if earlier is not None and (displaced := displaced_record(self.scans[earlier], scan)):
+            self._rewrite(earlier, displaced)
+
+    def _inherit(self, row: int) -> None:
+        """From the scan's record at this path, unless it had left that; or else from its latest anywhere."""
+        scan = self.scans[row]
+        records = self._records_before(row, scan.content)
+        earlier = self._last_at(scan.url, records)
+        if earlier is None or self.rows["moved"][earlier]:
+            earlier = _last(records[~self.rows["moved"][records]])
+        if earlier is not None:
+            self._rewrite(row, _read_again(scan, self.scans[earlier], self._content_before(row, scan.url)))
+
+
+def _follows_another(keys: np.ndarray) -> np.ndarray:
+    """Which rows have the key of an earlier one."""
+    follows = np.ones(len(keys), bool)
+    follows[np.unique(keys, return_index=True)[1]] = False
+    return follows
+
+
+class ScanRegister:
+    """Its masks are over `contents`, which has a place for every record that was ever stored."""
+
+    def __init__(self, batches: Iterable[tuple[str, list[Scan]]]) -> None:
+        """`batches` are keys with their records, the oldest revision first."""
+        history = _History(batches)
+        history.settle()
+        rows = history.rows
+        self._scans = history.scans
+        self._keys = history.keys
+        self._batch_ends = history.batch_ends
+        self._paths = rows["path"].copy()
+        self.contents = rows["content"].copy()
+
+        self._counts = last_of_each(rows["accepted"], self._paths, self.contents)
+        is_here = self._counts & ~rows["moved"]
+        self.is_present = last_of_each(is_here, self.contents, rows["file"])
+        self.is_stated = rows["stated"].copy()
+        self.is_in_use = last_of_each(self._counts & rows["in_use"], self.contents, rows["file"])
+        self.erased: set[int] = set(self.contents[is_here & rows["erased"]].tolist())
+
+        last_arrivals = last_of_each(history.is_arrival, self._paths)
+        self._is_at_its_path = self._counts & self._restates(last_arrivals)
+        last_findings = last_of_each(history.is_arrival | ~rows["accepted"], self._paths)
+        self._is_rejected = last_findings & ~rows["accepted"] & ~rows["moved"]  # it takes no scan's place
+
+    def _restates(self, arrivals: np.ndarray) -> np.ndarray:
+        """Which records have the path and the content of one of the `arrivals`, of which a path has at most one."""
+        paths, numbers = np.unique(self._paths, return_inverse=True)
+        content_at = np.zeros(len(paths), np.uint64)
+        content_at[numbers[arrivals]] = self.contents[arrivals]
+        return content_at[numbers] == self.contents
+
+    @cached_property
+    def _at_path(self) -> KeyIndex:
+        return KeyIndex(self._paths)
+
+    def _one_at(self, url: str, chosen: np.ndarray) -> Scan | None:
+        there = self._at_path.rows_of(url)
+        row = _last(there[chosen[there]])
+        return None if row is None else self._scans[row]
 
     def scan_at(self, url: str) -> Scan | None:
         """The scan that was last found there."""
-        return self.records.get((url, self._content_at.get(url, 0)))
+        return self._one_at(url, self._is_at_its_path)
 
     def file_at(self, url: str) -> Scan | None:
         """The record of whatever was last found there, even if that was rejected."""
-        return self.rejected.get(url) or self.scan_at(url)
+        return self._one_at(url, self._is_rejected) or self.scan_at(url)
+
+    def last_key(self, url: str) -> str:
+        """Of the batch that last spoke of a URL; empty if none has."""
+        row = _last(self._at_path.rows_of(url))
+        return "" if row is None else self._keys[bisect_right(self._batch_ends, row)]
 
     def is_displaced(self, scan: Scan) -> bool:
         """Whether another scan has been found at its path since."""
-        return self._content_at.get(scan.url) != scan.content
+        there = self.scan_at(scan.url)
+        return there is None or there.content != scan.content
+
+    def chosen(self, mask: np.ndarray) -> ScanShelf:
+        return self._scans[mask]
+
+    @property
+    def records(self) -> ScanShelf:
+        """The latest for each URL and content, the latest last."""
+        return self._scans[self._counts]
+
+    @property
+    def displaced(self) -> ScanShelf:
+        """The records at whose paths another scan has been found since."""
+        return self._scans[self._counts & ~self._is_at_its_path]
 
     @cached_property
-    def by_content(self) -> dict[int, list[Scan]]:
+    def by_content(self) -> ScanGroups:
         """Each scan's records, with those of the paths that it has left."""
-        found = defaultdict(list)
-        for scan in self.records.values():
-            found[scan.content].append(scan)
-        return dict(found)
+        return ScanGroups(self.records, self.contents[self._counts])
 
-    @cached_property
-    def present(self) -> list[Scan]:
-        """Every scan, in whatever state, under each name that it has not left."""
-        return distinct(scan for scan in self.records.values() if not scan.moved)
+    @property
+    def present(self) -> ScanShelf:
+        """Every scan, in whatever state, under each name that it has not left. They are `distinct`."""
+        return self._scans[self.is_present]
 
-    @cached_property
-    def erased(self) -> set[int]:
-        return {scan.content for scan in self.records.values() if scan.erased and not scan.moved}
+    @property
+    def rejected(self) -> ScanShelf:
+        """The files that were rejected when their paths were last read."""
+        return self._scans[self._is_rejected]
 
     @property
     def set_aside(self) -> list[Scan]:
         """The rejected files that the user has not withdrawn."""
-        return [scan for scan in self.rejected.values() if not scan.withdrawn]
+        return [scan for scan in self.rejected if not scan.withdrawn]

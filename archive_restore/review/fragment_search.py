@@ -25,7 +25,7 @@ class FragmentSearch:
     @cached_property
     def _texts(self) -> list[str]:
         texts = []
-        for fragment_id, sightings in zip(self._inventory.ids.tolist(), self._inventory.sightings, strict=True):
-            scans = " ".join(f"{scan.inventory} {scan.file}" for scan, _ in sightings)
+        for number, fragment_id in enumerate(self._inventory.ids.tolist()):
+            scans = " ".join(f"{scan.inventory} {scan.file}" for scan, _ in self._inventory.sightings(number))
             texts.append(plain(f"{fragment_name(fragment_id)} {scans}"))
         return texts

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from archive_restore.errors import WorkerError, rejection_cause
 from archive_restore.meters import observe
 from archive_restore.models.weights import Weights
 from archive_restore.results.inventory import Inventory
+from archive_restore.results.scan_shelf import ScanShelf
 from archive_restore.runtime.executor import Future
 from archive_restore.runtime.workers import Workers
 from archive_restore.stages.cataloguing import claim_waiting_rows, keep_waiting_rows, read_waiting_rows, with_newer_rows
@@ -44,20 +45,17 @@ class Ingested:
     repeats: list[str] = field(default_factory=list)  # that show a piece which another scan shows too
 
 
-def _batches(scans: Sequence[Scan], listed: int) -> Iterator[list[Scan]]:
+def _batches(scans: ScanShelf, listed: int) -> Iterator[ScanShelf]:
     """A batch does not depend on those before it, so a resumed ingest makes the batches that were still to come."""
     most = min(max(math.ceil(listed / BATCHES_WANTED), FEWEST_SCANS_PER_BATCH), SCANS_PER_BATCH)
-    batch: list[Scan] = []
+    first = 0
     size = 0
-    for scan in scans:
-        batch.append(scan)
+    for end, scan in enumerate(scans, start=1):
         size += scan.size
-        if len(batch) == most or size >= BYTES_PER_BATCH:
-            yield batch
-            batch = []
+        if end - first == most or size >= BYTES_PER_BATCH or end == len(scans):
+            yield scans[first:end]
+            first = end
             size = 0
-    if batch:
-        yield batch
 
 
 class _Reading:
@@ -78,7 +76,7 @@ class _Reading:
 
     def start(self, batch: Sequence[Scan], known: np.ndarray | None = None) -> Future:
         label = label_for(self.inventory.register, self.label, batch)
-        arguments = self.shared_context, self.shared_known if known is None else known, label, batch
+        arguments = self.shared_context, self.shared_known if known is None else known, label, list(batch)
         return self.executor.submit(read_batch, *arguments, retries=1)
 
     def finish(self, batch: Sequence[Scan], future: Future) -> None:
@@ -110,27 +108,28 @@ class _Reading:
         store_records(self.inventory, [replace(batch[0], stamp="", reason=reason)])
 
 
-def _read(inventory: Inventory, workers: Workers, listing: ScanListing, scans: list[Scan], weights: Weights) -> None:
+def _read(
+    inventory: Inventory, workers: Workers, listing: ScanListing, to_read: Iterable[Scan], weights: Weights
+) -> None:
+    scans = ScanShelf(as_stated(scan, listing) for scan in to_read)
     if not scans:
         return
     reading = _Reading(inventory, workers, listing, weights)
-    batches = list(_batches([as_stated(scan, listing) for scan in scans], len(listing.scans)))
+    batches = list(_batches(scans, len(listing.scans)))
     for batch, future in workers.finished("ingest", batches, reading.start, ordered=True):
         reading.finish(batch, future)
 
 
-def _summary(inventory: Inventory, listing: ScanListing, read: Sequence[Scan]) -> Ingested:
+def _summary(inventory: Inventory, listing: ScanListing, read_urls: Collection[str]) -> Ingested:
     register = inventory.register
-    found = [record for url in listing.scans if (record := register.file_at(url))]
-    read_urls = {scan.url for scan in read}
-    arrived = [record for record in found if record.url in read_urls]
-    usable = [record for record in arrived if record.in_use]
-    displaced = [record for record in register.records.values() if register.is_displaced(record)]
-    rescanned = {(record.url, record.rescan) for record in displaced if record.superseded}
-    shared_paths = {record.url for record in displaced if record.in_use}
+    found = ScanShelf(record for url in listing.scans if (record := register.file_at(url)))
+    arrived = found[np.fromiter((record.url in read_urls for record in found), bool)]
+    usable = arrived[np.fromiter((record.in_use for record in arrived), bool)]
+    rescanned = {(record.url, record.rescan) for record in register.displaced if record.superseded}
+    shared_paths = {record.url for record in register.displaced if record.in_use}
     repeated = inventory.repeated_scans()
     return Ingested(
-        read=len(read),
+        read=len(read_urls),
         unchanged=sum(record.url not in read_urls and not record.withdrawn for record in found),
         rejected=sum(bool(record.reason) for record in found),
         withdrawn=sum(record.withdrawn for record in found),
@@ -158,18 +157,18 @@ def ingest_listing(
     archive = inventory.archive
     changes = find_changes(inventory, listing)
     waited = read_waiting_rows(archive)
-    arrivals = [scan.file for scan in changes.to_read]
+    arrivals = [scan.file for scan in changes.to_read.values()] if waited else []
     claimed, still_waiting = claim_waiting_rows(waited, listing.folder.url, arrivals)
     late = claimed.keys() - listing.details.keys()
 
     inventory = amend(inventory, changes.amended)
-    _read(inventory, workers, replace(listing, details=claimed | listing.details), changes.to_read, weights)
+    _read(inventory, workers, replace(listing, details=claimed | listing.details), changes.to_read.values(), weights)
     waiting = with_newer_rows(still_waiting, listing.waiting)
     if waiting != waited:
         keep_waiting_rows(archive, waiting)
 
     inventory = inventory.current()
-    left = paths_left(inventory.register, listing, {scan.url for scan in changes.to_read})
+    left = paths_left(inventory.register, listing, changes.to_read)
     inventory = recognise(amend(inventory, left), workers)
     summary = _summary(inventory, listing, changes.to_read)
     return replace(

@@ -93,7 +93,7 @@ def _pair_up(store: Segments, trials: Sequence[_TrialInput]) -> Segment:
 def _wanted_trials(inventory: Inventory) -> dict[str, _Trial]:
     """By name."""
     trials = {}
-    for front_content, back_content in inventory.side_pairs:
+    for front_content, back_content in inventory.side_pairs.tolist():
         fronts = inventory.batches.fragments_of(front_content)
         backs = inventory.batches.fragments_of(back_content)
         if len(fronts) and len(backs):

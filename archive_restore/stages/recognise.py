@@ -85,8 +85,8 @@ def _compare(store: Segments, trials: Sequence[_Trial]) -> list[Link]:
 
 def _scanned_over(register: ScanRegister) -> Iterator[tuple[Scan, Scan]]:
     """Each scan whose path now holds another that is in use, with that other. A bad scan is often withdrawn first."""
-    for earlier in register.records.values():
-        if not (earlier.moved or earlier.superseded or earlier.erased) and register.is_displaced(earlier):
+    for earlier in register.displaced:
+        if not (earlier.moved or earlier.superseded or earlier.erased):
             later = register.scan_at(earlier.url)
             if later and later.in_use:
                 yield earlier, later

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 
 from archive_restore.archive.archive import digest
@@ -15,19 +14,20 @@ from archive_restore.errors import ArchiveError, StorageError
 from archive_restore.readers.file_names import solid_kind
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.scan_register import ScanRegister, with_details_of
+from archive_restore.results.scan_shelf import ScansByUrl, ScanShelf, grouped_by
 from archive_restore.stages.batch_writer import BatchWriter
 from archive_restore.stages.scan_listing import ScanListing
 
 
 @dataclass
 class Changes:
-    to_read: list[Scan] = field(default_factory=list)
-    amended: list[Scan] = field(default_factory=list)
+    to_read: Mapping[str, Scan]  # by URL
+    amended: list[Scan]
 
 
 def label_for(register: ScanRegister, label: Label, records: Sequence[Scan]) -> Label:
     """Its key names these very changes, so two writers that make the same ones store them once."""
-    before = [register.last_key.get(record.url, "") for record in records]
+    before = [register.last_key(record.url) for record in records]
     return label._replace(key=f"scans/{digest(pack_scans(records), before)}")
 
 
@@ -40,7 +40,7 @@ def store_records(inventory: Inventory, records: Sequence[Scan]) -> None:
     def nobody_came_between() -> bool:
         seen = inventory.register.last_key
         now = inventory.current().register.last_key
-        return all(now.get(record.url) in (seen.get(record.url), label.key) for record in records)
+        return all(now(record.url) in (seen(record.url), label.key) for record in records)
 
     if not archive.commit_lasting(segment, label, nobody_came_between):
         raise ArchiveError(f"{archive.folder.url}: another job changed the same scans meanwhile; run the command again")
@@ -83,14 +83,14 @@ def _to_read(listed: Scan, last: Scan | None, same_box: bool) -> Scan:
 
 def _cleared_away(register: ScanRegister, listing: ScanListing) -> Iterator[Scan]:
     """Rejected files that are there no more."""
-    for url, rejected in register.rejected.items():
-        if url.startswith(f"{listing.folder.url}/") and url not in listing.scans:
+    for rejected in register.rejected:
+        if rejected.url.startswith(f"{listing.folder.url}/") and rejected.url not in listing.scans:
             yield replace(rejected, moved=True)
 
 
 def _found_to_be_companions(register: ScanRegister, listing: ScanListing) -> Iterator[Scan]:
     """Files that were taken for scans, and have turned out to be masks or textures."""
-    for url, file in sorted(listing.companions.items()):
+    for url, file in listing.companions.items():
         scan = register.scan_at(url)
         if scan and not scan.superseded and scan.own_stamp == (file.size, file.stamp):
             yield replace(scan, stamp="", superseded=True)
@@ -98,29 +98,33 @@ def _found_to_be_companions(register: ScanRegister, listing: ScanListing) -> Ite
 
 def find_changes(inventory: Inventory, listing: ScanListing) -> Changes:
     register = inventory.register
-    changes = Changes()
-    changed = []
+    amended = []
+    changed = ScanShelf()
+    any_was_whole = False
+    any_is_still_whole = False
     for url, listed in listing.scans.items():
         last = register.file_at(url)
+        was_whole = last is not None and not last.reason
+        any_was_whole |= was_whole
         if not last or not _is_unchanged(last, listed, listing.options.units, inventory):
             changed.append(listed)
             continue
+        any_is_still_whole |= was_whole
         stated = as_stated(replace(last, file=listed.file, mask=listed.mask), listing)
         if stated != last:
-            changes.amended.append(stated)
+            amended.append(stated)
 
     # Where every file that was whole has changed too, this may be the next box at the same mount point.
-    whole_before = {url for url in listing.scans if register.scan_at(url) and url not in register.rejected}
-    same_box = not whole_before or bool(whole_before - {listed.url for listed in changed})
-    changes.to_read = [_to_read(listed, register.file_at(listed.url), same_box) for listed in changed]
+    same_box = any_is_still_whole or not any_was_whole
+    to_read = ScansByUrl(_to_read(listed, register.file_at(listed.url), same_box) for listed in changed)
 
-    changes.amended += _found_to_be_companions(register, listing)
+    amended += _found_to_be_companions(register, listing)
     if listing.whole:
-        changes.amended += _cleared_away(register, listing)
-    return changes
+        amended += _cleared_away(register, listing)
+    return Changes(to_read, amended)
 
 
-def paths_left(register: ScanRegister, listing: ScanListing, just_read: Collection[str]) -> list[Scan]:
+def paths_left(register: ScanRegister, listing: ScanListing, just_read: Container[str]) -> list[Scan]:
     """The records of the listed scans at other paths where they lie no more, marked as moved.
 
     A file that has moved and gained a mask at once brings its earlier record along, for the new one to supersede.
@@ -144,10 +148,7 @@ def paths_left(register: ScanRegister, listing: ScanListing, just_read: Collecti
         files = files_in(other.folder)
         return here.url in just_read if files is None else other.file not in files
 
-    cuts = defaultdict(list)
-    for scan in register.records.values():
-        if scan.sha256 and not (scan.moved or scan.superseded):
-            cuts[scan.sha256].append(scan)
+    cuts = grouped_by(lambda scan: scan.sha256, register.records)
 
     left: dict[tuple[str, int], Scan] = {}
     brought_along = []
@@ -155,7 +156,8 @@ def paths_left(register: ScanRegister, listing: ScanListing, just_read: Collecti
         here = register.file_at(url)
         if not here or here.reason:
             continue
-        for other in [*register.by_content[here.content], *cuts.get(here.sha256, ())]:
+        same_file = [cut for cut in cuts[here.sha256] if not cut.superseded] if here.sha256 else []
+        for other in [*register.by_content[here.content], *same_file]:
             if other.url == url or other.moved or (other.url, other.content) in left or not has_left(other, here):
                 continue
             left[other.url, other.content] = replace(other, moved=True)

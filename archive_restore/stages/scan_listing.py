@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from archive_restore.readers.file_names import find_masks, find_textures, is_clu
 from archive_restore.readers.meshes import MM_PER_UNIT
 from archive_restore.readers.table_rows import MAX_BYTES
 from archive_restore.results.export_ledger import OUTPUT_MARK, exported_files
+from archive_restore.results.scan_shelf import ScansByUrl
 from archive_restore.stages.cataloguing import WaitingRow, split_catalogue
 
 # An archive's own files, wherever it lies. Those of its manifests and verdicts are passed over as JSON.
@@ -45,8 +46,8 @@ class IngestOptions:
 @dataclass(frozen=True)
 class ScanListing:
     folder: Folder
-    scans: dict[str, Scan]  # by URL
-    companions: dict[str, Listed]  # masks and textures, by URL
+    scans: Mapping[str, Scan]  # by URL
+    companions: Mapping[str, Scan]  # masks and textures, by URL
     options: IngestOptions = field(default_factory=IngestOptions)
     details: dict[str, Details] = field(default_factory=dict)  # from the catalogue, by file
     waiting: list[WaitingRow] = field(default_factory=list)  # the catalogue's rows for files that are not here
@@ -59,28 +60,38 @@ def _export_prefixes(files: Sequence[Listed]) -> Iterator[str]:
             yield file.name.removesuffix(OUTPUT_MARK)
 
 
-def _users_files(folder: Folder) -> dict[str, Listed]:
+def _users_files(folder: Folder) -> list[Listed]:
     """All but clutter, and the very files that an archive or an export keeps in the same folder."""
     files = folder.list()
     exported = {name for prefix in _export_prefixes(files) for name in exported_files(folder, prefix)}
-    return {
-        file.name: file
+    return [
+        file
         for file in files
         if not (is_clutter(file.name) or file.name in exported or _IN_AN_ARCHIVE.search(file.name))
-    }
+    ]
+
+
+def _listed_scan(folder: Folder, file: Listed, companion: Listed | None = None) -> Scan:
+    url = f"{folder.url}/{file.name}"
+    if not companion:
+        return Scan(url, file.name, file.size, file.stamp)
+    return Scan(url, file.name, file.size, f"{file.stamp} {companion.size} {companion.stamp}", mask=companion.name)
 
 
 def list_scans(folder: Folder) -> ScanListing:
     files = _users_files(folder)
-    companions = find_masks(list(files)) | find_textures(list(files))
-    scans = {}
-    for name in sorted(files.keys() - companions.values()):
-        stamp = files[name].stamp
-        if companion := companions.get(name, ""):
-            stamp += f" {files[companion].size} {files[companion].stamp}"
-        url = f"{folder.url}/{name}"
-        scans[url] = Scan(url, name, files[name].size, stamp, mask=companion)
-    return ScanListing(folder, scans, {f"{folder.url}/{name}": files[name] for name in companions.values()})
+    names = [file.name for file in files]
+    companion_of = find_masks(names) | find_textures(names)
+    companion_names = set(companion_of.values())
+    companions = {file.name: file for file in files if file.name in companion_names}
+    scans = (
+        _listed_scan(folder, file, companions.get(companion_of.get(file.name, "")))
+        for file in files
+        if file.name not in companions
+    )
+    return ScanListing(
+        folder, ScansByUrl(scans), ScansByUrl(_listed_scan(folder, file) for file in companions.values())
+    )
 
 
 def read_table_file(location: Location) -> bytes:

@@ -60,8 +60,8 @@ class FragmentNames:
     def _index(self) -> _Index:
         by_number = defaultdict(set)
         by_file = defaultdict(set)
-        for fragment, sightings in zip(self.inventory.ids.tolist(), self.inventory.sightings, strict=True):
-            for scan, _ in sightings:
+        for place, fragment in enumerate(self.inventory.ids.tolist()):
+            for scan, _ in self.inventory.sightings(place):
                 by_file[scan.file].add(fragment)
                 for number in {scan.inventory, *scan.inventory.split("; ")} - {""}:
                     by_number[plain(number)].add(fragment)
