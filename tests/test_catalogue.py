@@ -5,6 +5,7 @@ import pytest
 
 from archive_restore.errors import CatalogueError
 from archive_restore.readers.catalogue import Details, match_rows, read_catalogue_rows
+from archive_restore.stages.cataloguing import claim_waiting_rows, split_catalogue
 from archive_restore.stages.scan_listing import IngestOptions, take_listing
 
 FILES = ["box 1/Plate_A.tif", "box 1/plate_b.tif", "box 2/plate_b.tif"]
@@ -87,6 +88,43 @@ def test_a_row_that_matches_nothing_is_kept_whole_for_a_later_box():
 def test_what_is_ambiguous_is_refused_with_its_place_and_cause(text, message):
     with pytest.raises(CatalogueError, match=message):
         read_catalogue("c.csv", text.encode(), FILES)
+
+
+LISTED = ["a.png", "b.png", "box/c.png", "Smith, J; 12.tif", "12.tif", "a.png, retouched.png"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "found", "waiting"),
+    [
+        *(
+            (f"a.png{between}B.PNG", ["a.png", "b.png"], [])
+            for between in ("|", "; ", ",", " ", "\n", " and ", " / ", " + ")
+        ),
+        ("a; b;", ["a.png", "b.png"], []),
+        ("a, box/c", ["a.png", "box/c.png"], []),
+        ("D:\\Smith, J\\a.png; D:\\Smith, J\\b.png;", ["a.png", "b.png"], []),
+        ("Smith, J; 12.tif", ["Smith, J; 12.tif"], []),
+        ("Smith, J; 12.tif; b.png", ["Smith, J; 12.tif", "b.png"], []),
+        ("a.png, retouched.png, b.png", ["a.png, retouched.png", "b.png"], []),
+        ("Jones, 12.tif", [], ["Jones, 12.tif"]),
+        ("a.png; late.png", ["a.png"], ["late.png"]),
+    ],
+)
+def test_a_cell_may_name_several_files_and_a_name_may_hold_a_separator(cell, found, waiting):
+    details, waits = split_catalogue(read_catalogue_rows("c", f'file,inv\n"{cell}",N1\n'.encode()), "/scans", LISTED)
+    assert details == dict.fromkeys(found, Details("N1"))
+    assert [entry.row.file for entry in waits] == waiting
+
+
+def test_several_files_take_their_sides_in_order_and_wait_for_their_box():
+    rows = read_catalogue_rows("c", b"file,side\na.png|b.png,r/v\nx; y,v\n")
+    details, waiting = split_catalogue(rows, "/scans", LISTED)
+    assert details == {"a.png": Details(side="recto"), "b.png": Details(side="verso")}
+    details, waiting = claim_waiting_rows(waiting, "/later", ["x.png"])
+    assert details == {"x.png": Details(side="verso")}
+    assert [entry.row.file for entry in waiting] == ["y"]
+    with pytest.raises(CatalogueError, match=r"row 2: it gives 2 sides for 'a\.png'"):
+        split_catalogue(read_catalogue_rows("c", b"file,side\na.png,r/v\n"), "/scans", LISTED)
 
 
 def test_a_catalogue_of_other_scans_is_refused(tmp_path):

@@ -1,4 +1,4 @@
-"""Stray quotes in CSV, and stray cells in workbooks."""
+"""Stray quotes and code pages in CSV; stray cells, number formats and several sheets in workbooks."""
 
 import datetime
 import io
@@ -170,9 +170,130 @@ def test_a_stray_cell_and_a_merge_to_the_sheets_end_cost_next_to_nothing(save):
 @pytest.mark.parametrize("save", LAST_CELLS)
 def test_each_kind_of_value_reads_the_same_in_every_format(save):
     values = ["007", 1200, 76.2, True, datetime.date(2024, 2, 1), " Müller "]
-    ((row,),) = read_sheets(save({(5, 30 + column): value for column, value in enumerate(values)}))
+    ((_, (row,)),) = read_sheets(save({(5, 30 + column): value for column, value in enumerate(values)}))
     assert row.number == 5
     assert row.cells == dict(enumerate(["007", "1200", "76.2", "True", "2024-02-01", "Müller"], 30))
+
+
+SHOWN = [
+    (417, "00000", "00417"),
+    (1995.1, "0.00", "1995.10"),
+    (1995.1, "General", "1995.1"),
+    (46093, "m-d", "3-12"),
+    (46093, "d-mmm", "12-Mar"),
+    (46093, "DD.MM.YYYY", "12.03.2026"),
+    (417, '"Ind. "0000', "Ind. 0417"),
+    (1234567, "000-00-00", "123-45-67"),
+    (0.25, "# ?/?", "1/4"),
+    (192 / 1440, "h:mm", "3:12"),
+    ("417", '"P."@', "P.417"),
+    (123456789012345, "General", "123456789012345"),
+    (0.1 + 0.2, "General", "0.3"),
+    (10**12, "yyyy", "1000000000000"),
+    (417, ";;;", "417"),
+]
+
+
+def formatted_xlsx(rows):
+    book = openpyxl.Workbook()
+    for row, cells in enumerate(rows, 1):
+        for column, (value, code) in enumerate(cells, 1):
+            book.active.cell(row, column, value).number_format = code
+    stream = io.BytesIO()
+    book.save(stream)
+    return stream.getvalue()
+
+
+def formatted_xls(rows):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Plates")
+    for row, cells in enumerate(rows):
+        for column, (value, code) in enumerate(cells):
+            sheet.write(row, column, value, xlwt.easyxf(num_format_str=code))
+    stream = io.BytesIO()
+    book.save(stream)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("save", [formatted_xlsx, formatted_xls])
+def test_cells_read_as_excel_shows_them_and_a_resolution_keeps_its_digits(save):
+    header = [(heading, "@") for heading in ("file", "inventory", "dpi")]
+    body = [[(7, "0000"), (value, code), (76.2, "0")] for value, code, _ in SHOWN]
+    rows = read_catalogue_rows("c", save([header, *body]))
+    assert [row.details.inventory for row in rows] == [shown for _, _, shown in SHOWN]
+    assert {(row.file, row.details.dpi) for row in rows} == {("0007", 76.2)}
+
+
+def test_a_date_counts_from_the_workbooks_own_epoch_and_a_regional_one_is_iso():
+    book = openpyxl.Workbook()
+    book.epoch = openpyxl.utils.datetime.CALENDAR_MAC_1904
+    book.active.cell(1, 1, datetime.date(2024, 2, 1)).number_format = openpyxl.styles.numbers.BUILTIN_FORMATS[14]
+    stream = io.BytesIO()
+    book.save(stream)
+    ((_, (row,)),) = read_sheets(stream.getvalue())
+    assert row.cells == {0: "2024-02-01"}
+
+
+def test_ods_cells_read_as_they_are_shown():
+    stored = {'value="417"': "00417", 'date-value="2026-03-12"': "3-12", 'value="5"': "###", 'value="76.2"': "76"}
+    cells = [f"<table:table-cell office:{v}><text:p>{shown}</text:p></table:table-cell>" for v, shown in stored.items()]
+    ((_, (row,)),) = read_sheets(ods_of_rows(f"<table:table-row>{''.join(cells)}</table:table-row>"))
+    assert list(row.cells.values()) == ["00417", "3-12", "5", "76"]
+    assert row.unformatted[3] == "76.2"
+
+
+def workbook_of(**sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row.split(","))
+    stream = io.BytesIO()
+    book.save(stream)
+    return stream.getvalue()
+
+
+def test_every_sheet_is_read_by_its_own_header_and_one_with_none_is_named():
+    first = ["file,inventory,Findspot", "a.tif,N1,Thebes"]
+    second = ["Box 2", "findspot,Inv. No.,Scan,note", "Luxor,N2,b.tif,torn"]
+    notices = []
+    rows = read_catalogue_rows("c", workbook_of(one=first, bare=["c.tif,N3"], two=second), notices.append)
+    assert [(row.file, row.details.inventory, row.details.columns, row.where) for row in rows] == [
+        ("a.tif", "N1", {"Findspot": "Thebes"}, "c, sheet 'one', row 2"),
+        ("b.tif", "N2", {"Findspot": "Luxor", "note": "torn"}, "c, sheet 'two', row 3"),
+    ]
+    assert notices == ["c: the sheet 'bare' was left out, since no row near the top has a column headed `file`."]
+    verdicts = read_verdicts("v", workbook_of(one=["a,b,verdict", "f1,f2,yes"], two=["verdict,a,b", "no,f3,f4"]))
+    assert [(row.a, row.verdict) for row in verdicts] == [("f1", "right"), ("f3", "wrong")]
+    with pytest.raises(CatalogueError, match=r"sheet 'two', row 2: 'a\.tif' has another inventory number"):
+        read_catalogue_rows("c", workbook_of(one=first, two=["file,inventory", "a.tif,N2"]))
+
+
+def csv_with(findspots):
+    return "file,findspot\r\n" + "".join(f"{number}.tif,{text}\r\n" for number, text in enumerate(findspots))
+
+
+@pytest.mark.parametrize("text", ["Göttingen|Gießen", "déchiré à l'œil", "São João|Évora", "“torn” at 5°|£5", "Tromsø"])
+def test_western_text_is_read_in_windows_1252(text):
+    rows = read_catalogue_rows("c.csv", csv_with(text.split("|")).encode("cp1252"))
+    assert [row.details.columns["findspot"] for row in rows] == text.split("|")
+
+
+@pytest.mark.parametrize(
+    ("text", "code_page"),
+    [
+        ("残片|敦煌", "gbk"),
+        ("奈良", "cp932"),
+        ("Инв. 3", "cp1251"),
+        ("Αθήνα", "cp1253"),
+        ("Łódź|Gdańsk", "cp1250"),
+        ("Boğazköy", "cp1254"),
+        ("Göttingen|Köln", "mac_roman"),
+    ],
+)
+def test_text_in_another_code_page_is_refused_with_the_remedy(text, code_page):
+    with pytest.raises(CatalogueError, match=r"^c\.csv: .* code page cannot be known: save it as CSV UTF-8"):
+        read_catalogue_rows("c.csv", csv_with(text.split("|")).encode(code_page))
 
 
 def test_every_sheet_of_an_xlsx_keeps_its_cells_in_their_places():
@@ -184,7 +305,7 @@ def test_every_sheet_of_an_xlsx_keeps_its_cells_in_their_places():
     stream = io.BytesIO()
     book.save(stream)
     whole = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(stream.getvalue()))
-    for name, rows in zip(whole.sheet_names, read_sheets(stream.getvalue()), strict=True):
+    for name, (_, rows) in zip(whole.sheet_names, read_sheets(stream.getvalue()), strict=True):
         grid = whole.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
         assert [row.cells for row in rows] == [{c: text for c, text in enumerate(line) if text} for line in grid]
 
@@ -195,7 +316,7 @@ def test_xlsx_cells_that_state_no_address_follow_each_other():
     cells += '<row><c t="n" r="C3"><v>4</v></c><c><v>5</v></c></row>'
     parts = {name: package.read(name) for name in package.namelist()}
     parts["xl/worksheets/sheet1.xml"] = f"<worksheet><sheetData>{cells}</sheetData></worksheet>"
-    (rows,) = read_sheets(zipped(parts))
+    ((_, rows),) = read_sheets(zipped(parts))
     assert [(row.number, row.cells) for row in rows] == [(2, {0: "1", 2: "3"}), (3, {2: "4", 3: "5"})]
 
 
@@ -203,7 +324,7 @@ def test_an_ods_cell_keeps_its_spaces_and_lines_and_leaves_out_its_comment():
     comment = "<office:annotation><text:p>check</text:p></office:annotation>"
     text = '<text:p>P.<text:s text:c="2"/><text:span>4</text:span>17</text:p><text:p>recto</text:p>'
     cell = f'<table:table-cell table:number-columns-repeated="2">{comment}{text}</table:table-cell>'
-    ((row,),) = read_sheets(ods_of_rows(f"<table:table-row>{cell}</table:table-row>"))
+    ((_, (row,)),) = read_sheets(ods_of_rows(f"<table:table-row>{cell}</table:table-row>"))
     assert row.cells == {0: "P.  417\nrecto", 1: "P.  417\nrecto"}
 
 

@@ -31,6 +31,8 @@ def say_ingested(done: api.Ingested) -> None:
     _say_of_files(done.spoilt, "unreadable now, so the scan stored from there stays in use")
     _say_of_files(done.repeats, "with a piece that is in another scan too, and is matched once")
     _say_of_files(done.not_found, "in the catalogue not found; the rows wait for them")
+    for notice in done.notices:
+        print(notice)
     if done.catalogued_earlier:
         print(f"{count(done.catalogued_earlier, 'file')} took the rows of an earlier catalogue.")
     if done.withdrawn:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from archive_restore.errors import CatalogueError
+from archive_restore.readers.file_lists import names_in
 from archive_restore.readers.file_names import SIDE_WORDS, Side
-from archive_restore.readers.spreadsheets import Table
+from archive_restore.readers.spreadsheets import Table, Tell, warn
 from archive_restore.readers.typed_names import FileNames, plain
 
 DPI_RANGE = (10, 20_000)
@@ -20,6 +21,7 @@ _HEADINGS = {
     "dpi": ("(scan)?(resolution)?[dp]pi", "(scan)?resolution"),
 }
 _NOT_KNOWN = ("", "-", "?", "n/a", "na", "unknown", "none")
+_BETWEEN_SIDES = re.compile(r"[\s|;,/&+]+(?:and\s)?")
 _VALUE_SEPARATOR = "; "  # between the values that several rows give for one scan
 
 
@@ -38,24 +40,48 @@ class CatalogueRow:
     file: str  # as typed
     details: Details
     where: str  # for messages: "list.csv, row 7"
+    sides: Sequence[Side] = ()  # if it gives a side for each of several files
 
 
-def read_catalogue_rows(name: str, data: bytes) -> list[CatalogueRow]:
+def read_catalogue_rows(name: str, data: bytes, tell: Tell = warn) -> list[CatalogueRow]:
     """Every row that names a file, checked whether that file is there or not."""
     rows = []
-    with Table(name, data, _HEADINGS, required=["file"]) as table:
-        free_columns = _free_columns(table)
-        for values, cells in table:
+    numbered: dict[str, dict[str, set[str]]] = {}
+    with Table(name, data, _HEADINGS, ["file"], tell) as table:
+        for values, unformatted, others, sheet in table:
             if not values["file"]:
                 continue
-            details = Details(
-                inventory=values["inventory"],
-                side=_parse_side(values["side"]),
-                dpi=_parse_dpi(values["dpi"]),
-                columns={heading: cells.get(column, "") for column, heading in free_columns.items()},
-            )
-            rows.append(CatalogueRow(values["file"], details, table.where))
+            if sheet and values["inventory"]:
+                _refuse_namesake(numbered, values["file"], sheet, values["inventory"])
+            sides = _parse_sides(values["side"])
+            details = Details(values["inventory"], sides[0], _parse_dpi(unformatted["dpi"]), others)
+            rows.append(CatalogueRow(values["file"], details, table.where, sides if len(sides) > 1 else ()))
     return rows
+
+
+def _refuse_namesake(numbered: dict[str, dict[str, set[str]]], file: str, sheet: str, inventory: str) -> None:
+    """With a sheet for each box, `0001.tif` may be another file on each. `numbered` is by file, then by sheet."""
+    by_sheet = numbered.setdefault(plain(file), {})
+    for other_sheet, numbers in by_sheet.items():
+        if other_sheet != sheet and inventory not in numbers:
+            raise CatalogueError(
+                f"{file!r} has another inventory number on the sheet {other_sheet!r}: "
+                "give each file's folder too, or put both rows on one sheet if they mean one scan"
+            )
+    by_sheet.setdefault(sheet, set()).add(inventory)
+
+
+def a_row_for_each_file(row: CatalogueRow, files: FileNames) -> list[CatalogueRow]:
+    """A cell may name several files."""
+    names = names_in(row.file, files)
+    if not row.sides:
+        return [row] if names == [row.file] else [replace(row, file=name) for name in names]
+    if len(names) != len(row.sides):
+        raise CatalogueError(f"{row.where}: it gives {len(row.sides)} sides for {row.file!r}: give one for each file")
+    return [
+        CatalogueRow(name, replace(row.details, side=side), row.where)
+        for name, side in zip(names, row.sides, strict=True)
+    ]
 
 
 def match_rows(rows: Iterable[CatalogueRow], files: Sequence[str]) -> tuple[dict[str, Details], list[CatalogueRow]]:
@@ -75,18 +101,15 @@ def match_rows(rows: Iterable[CatalogueRow], files: Sequence[str]) -> tuple[dict
     return details, unmatched
 
 
-def _free_columns(table: Table) -> dict[int, str]:
-    """The heading of each column that has no role. A repeated heading takes its column's number."""
-    headings = {}
-    seen = set()
-    for column, heading in table.header.items():
-        if column not in table.roles.values():
-            headings[column] = f"{heading} {column + 1}" if heading in seen else heading
-        seen.add(heading)
-    return headings
-
-
 @lru_cache  # a column holds few distinct values
+def _parse_sides(cell: str) -> tuple[Side, ...]:
+    """One, or one for each file, as in `recto; verso`."""
+    words = [word.strip(".") for word in _BETWEEN_SIDES.split(plain(cell))]
+    if all(word in SIDE_WORDS for word in words):
+        return tuple(SIDE_WORDS[word] for word in words)
+    return (_parse_side(cell),)
+
+
 def _parse_side(cell: str) -> Side:
     word = plain(cell).strip(". ")
     if word in _NOT_KNOWN:

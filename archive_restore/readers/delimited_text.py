@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from archive_restore.errors import CatalogueError
 from archive_restore.readers.table_rows import Row
+from archive_restore.readers.table_text import decode_table
 
 SEPARATORS = ",;\t|"
 UNCLOSED_QUOTE = 'a cell opens with a quote (") that is not closed at its end; close it or take it out'
@@ -31,12 +31,7 @@ class _TextKind(NamedTuple):
 
 def split_every_way(data: bytes) -> Iterator[Iterator[Row]]:
     """The filled rows of a text file, once for each separator that it might have."""
-    import charset_normalizer
-
-    text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None:
-        raise CatalogueError("its text is not UTF-8, UTF-16 or Windows-1252: save it as CSV UTF-8 or as xlsx")
-    lines = io.StringIO(str(text), newline="").readlines()
+    lines = io.StringIO(decode_table(data), newline="").readlines()
     lines.append("\n")  # so that a quote left open in the last row runs over a line's end too
     for separator in SEPARATORS:
         yield _split_rows(lines, separator)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from archive_restore.errors import CatalogueError
@@ -17,6 +18,12 @@ class Row(NamedTuple):
     width: int = 0  # in a text file: how many cells it has, filled or not
     continuation: tuple[list[str], ...] = ()  # in a text file: its lines after the first, each split like a row
     flaw: str = ""  # why it cannot be trusted
+    unformatted: Mapping[int, str] = {}  # in a workbook: the numbers that their cells show in another way
+
+
+class Sheet(NamedTuple):
+    name: str  # a text file has none
+    rows: Iterable[Row]  # those that are filled
 
 
 def check_bytes(count: int, state: str = "") -> None:

@@ -35,6 +35,10 @@ class FileNames:
                 for first in range(len(parts)):
                     self._endings["/".join(parts[first:])].append(_Ending(file, first == 0))
 
+    def has(self, typed: str) -> bool:
+        """Whether all of this is a file's path, or the end of one."""
+        return plain(typed) in self._endings
+
     def find(self, typed: str) -> list[str]:
         """The files that it names: none, one, or several in one folder that differ only in suffix or case."""
         if typed in self.files:

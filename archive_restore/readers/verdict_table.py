@@ -72,10 +72,10 @@ def read_verdicts(name: str, data: bytes, known_joins: bool = False) -> list[Ver
     required = ("a", "b") if known_joins else ("a", "b", "verdict")
     rows = []
     with Table(name, data, _HEADINGS, required) as table:
-        for values, _ in table:
+        for values, unformatted, _, _ in table:
             if not values["a"] and not values["b"]:
                 continue
-            answer = _parse_answer(values["verdict"]) if "verdict" in table.roles else "right"
+            answer = _parse_answer(unformatted["verdict"]) if "verdict" in values else "right"
             if answer:
                 who = _GUARDED_TEXT.sub("", values["who"])
                 any_pose = values["pose"].lower() == ANY_POSE

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.tables import pack_json, unpack_json
 from archive_restore.errors import CatalogueError
-from archive_restore.readers.catalogue import CatalogueRow, Details, match_rows
+from archive_restore.readers.catalogue import CatalogueRow, Details, a_row_for_each_file, match_rows
 from archive_restore.readers.typed_names import FileNames, plain
 
 WAITING_ROWS = "catalogue/waiting"
@@ -65,6 +65,7 @@ def split_catalogue(
 ) -> tuple[dict[str, Details], list[WaitingRow]]:
     """The details of these files, and the rows that are for others."""
     names = FileNames(files)
+    rows = [single for row in rows for single in a_row_for_each_file(row, names)]
     namings = [naming for row in rows if (naming := _naming(row, names, box_url))]
     known_folders = max((naming.agreeing for naming in namings), default=0)
     namings = [naming for naming in namings if naming.is_for_this_box(known_folders)]
@@ -81,6 +82,7 @@ def claim_waiting_rows(
 ) -> tuple[dict[str, Details], list[WaitingRow]]:
     """The details of the files that have arrived, and the rows that wait on. An ambiguous one waits, too."""
     names = FileNames(arrivals if waiting else [])
+    waiting = [WaitingRow(single, known) for row, known in waiting for single in a_row_for_each_file(row, names)]
     by_file: dict[str, list[_Naming]] = {}
     for row, known_folders in waiting:
         with suppress(CatalogueError):

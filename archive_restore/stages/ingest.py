@@ -38,6 +38,7 @@ class Ingested:
     not_found: list[str]  # files that the catalogue lists and the folder lacks; their rows wait for them
     catalogued_earlier: int = 0  # files that an earlier catalogue's rows were waiting for
     moved: int = 0  # known scans that have left another path
+    notices: list[str] = field(default_factory=list)  # of sheets that were left out of the catalogue
     # Each of the rest lists files of this folder.
     rescans: list[str] = field(default_factory=list)  # that supersede the scan which lay at their path
     same_name: list[str] = field(default_factory=list)  # that lie where another scan did; both are in use
@@ -134,6 +135,7 @@ def _summary(inventory: Inventory, listing: ScanListing, read_urls: Collection[s
         rejected=sum(bool(record.reason) for record in found),
         withdrawn=sum(record.withdrawn for record in found),
         not_found=[entry.row.file for entry in listing.waiting],
+        notices=listing.notices,
         rescans=[record.file for record in usable if (record.url, record.content) in rescanned],
         same_name=[
             record.file

@@ -51,6 +51,7 @@ class ScanListing:
     options: IngestOptions = field(default_factory=IngestOptions)
     details: dict[str, Details] = field(default_factory=dict)  # from the catalogue, by file
     waiting: list[WaitingRow] = field(default_factory=list)  # the catalogue's rows for files that are not here
+    notices: list[str] = field(default_factory=list)  # of what was left out of the catalogue
     whole: bool = True  # whether `scans` is all that the folder holds
 
 
@@ -120,9 +121,11 @@ def take_listing(location: Location, options: IngestOptions, may_be_empty: bool 
     _refuse_if_empty(listing, may_be_empty)
     if not options.catalogue:
         return listing
-    rows = read_catalogue_rows(os.fspath(options.catalogue), read_table_file(options.catalogue))
+    notices: list[str] = []
+    rows = read_catalogue_rows(os.fspath(options.catalogue), read_table_file(options.catalogue), notices.append)
     details, waiting = split_catalogue(rows, listing.folder.url, [scan.file for scan in listing.scans.values()])
     if waiting and not details and not may_be_empty:
         first = waiting[0].row.file
-        raise CatalogueError(f"{options.catalogue}: none of its files is among the scans; the first is {first!r}")
-    return replace(listing, details=details, waiting=waiting)
+        mismatch = f"{options.catalogue}: none of its files is among the scans; the first is {first!r}"
+        raise CatalogueError("\n".join([mismatch, *notices]))
+    return replace(listing, details=details, waiting=waiting, notices=notices)
