@@ -33,7 +33,7 @@ class Bench:
         inventory = Inventory(archive)
         self.loaded = LoadedArchive(inventory, plan_run(inventory, *last_choices(archive)))
         self.result = last_placements(archive)
-        joins = renumbered(last_joins(archive).whole(), inventory.ids)
+        joins = renumbered(last_joins(archive).leading(candidates=10**6), inventory.ids)
         self.pairs = joins[joins["used"]][["a", "b"]].tolist()
         self.everyone = np.arange(len(self.result))
         self.state = self.loaded.loose.part(self.everyone)

@@ -146,15 +146,21 @@ def test_stored_joins_come_surest_first_through_shares_an_amendment_and_the_next
         store, InThisProcess(), None, [[join_store.write_solved(store, placed, found)]], placed, unchanged
     )
     assert (len(entry), entry[0].metadata["used"]) == (shares, 3)
-    assert pairs(join_store.StoredJoins(store, entry).whole()) == [(4, 5), (2, 3), (1, 2), (5, 6), (3, 6)]
+    assert pairs(join_store.StoredJoins(store, entry).leading(9)) == [(4, 5), (2, 3), (1, 2), (5, 6), (3, 6)]
 
     amendment = join_store.write_solved(store, placed[3:5], joins_of(used=[(4, 5, 0.85)], unused=[(4, 6, 0.1)]))
     amended = join_store.StoredJoins(store, entry, amendment)
-    assert pairs(amended.whole()) == [(2, 3), (4, 5), (1, 2), (3, 6), (4, 6)]
+    assert pairs(amended.leading(9)) == [(2, 3), (4, 5), (1, 2), (3, 6), (4, 6)]
+
+    assert pairs(amended.used()) == [(2, 3), (4, 5), (1, 2)]
+    assert pairs(amended.leading(1)) == [(2, 3), (4, 5), (1, 2), (3, 6)]
+    on_demand = join_store.JoinsOnDemand(amended, expected_ids=placed["id"][:1])
+    assert pairs(on_demand.touching(placed["id"][5:])) == [(3, 6), (4, 6)]
+    assert pairs(on_demand.touching(placed["id"][2:4])) == [(2, 3), (4, 5), (3, 6), (4, 6)]
 
     carried = join_store.CarriedJoins(amended, placed["id"][:5], parts=np.array([0, 1, 1, 2, 2]))
     entry = merge_joins.merge_joins(store, InThisProcess(), carried, [], placed, unchanged)
-    assert pairs(join_store.StoredJoins(store, entry).whole()) == [(2, 3), (4, 5)]
+    assert pairs(join_store.StoredJoins(store, entry).leading(9)) == [(2, 3), (4, 5)]
 
 
 def in_force(placed, *verdicts):

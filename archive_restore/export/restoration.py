@@ -67,8 +67,7 @@ class Restoration:
         pairs = piece_pairs(result.fragments, a, b)
         made = result.joins.rows["used"]
         rows["used"] = np.isin(pairs, piece_pairs(result.fragments, result.joins.a[made], result.joins.b[made]))
-        joins = PlacedJoins(rows, a, b)
-        partners = self._tables.some_joins(joins, result.verdicts.answers_on(joins))
+        partners = self._tables.some_joins([PlacedJoins(rows, a, b)])
         return _data_frame(partners).head(count)
 
     @cached_property

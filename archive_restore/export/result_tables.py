@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import chain, islice, starmap
 from typing import Any
 
@@ -32,6 +32,7 @@ from archive_restore.export.table_columns import (
     guarded_text,
 )
 from archive_restore.readers.verdict_table import ANY_POSE
+from archive_restore.results.fragment_reader import find_ids
 from archive_restore.results.lineage import WITHDRAWN
 from archive_restore.results.output_ids import assembly_name, fragment_name
 from archive_restore.results.placed_joins import ANSWER_WORDS, PlacedJoins, piece_pairs
@@ -117,10 +118,11 @@ class Tables:
         return _table_of_rows(PlacementRow, self._placement_rows(), self._catalogue.headings)
 
     def joins(self) -> Table:
-        return self.some_joins(self._result.joins, self._result.verdicts.answers)
+        return self.some_joins(self._result.all_joins())
 
-    def some_joins(self, joins: PlacedJoins, answers: np.ndarray) -> Table:
-        return Table(_columns(JoinRow, self._catalogue.pair_headings), self._join_parts(joins, answers))
+    def some_joins(self, tables: Iterable[PlacedJoins]) -> Table:
+        parts = chain.from_iterable(map(self._join_parts, self._once_a_piece(tables)))
+        return Table(_columns(JoinRow, self._catalogue.pair_headings), parts)
 
     def questions(self, recommender: Recommender) -> Table:
         return _table_of_rows(QuestionRow, self._question_rows(recommender), self._catalogue.pair_headings)
@@ -184,22 +186,31 @@ class Tables:
                         catalogue=self._catalogue.of(scan),
                     )
 
-    def _once_a_piece(self, joins: PlacedJoins) -> np.ndarray:
+    @cached_property
+    def _names(self) -> np.ndarray:
+        return np.array(self._fragments.names, object)
+
+    def _once_a_piece(self, tables: Iterable[PlacedJoins]) -> Iterator[PlacedJoins]:
         """The rows to list. A join between two-sided pieces is stored for both sides, and the first stands for both."""
         reverse_sides = self._fragments.reverse_sides
-        is_two_sided = (reverse_sides[joins.a] != joins.a) | (reverse_sides[joins.b] != joins.b)
-        doubled = np.flatnonzero(is_two_sided)
-        _, firsts = np.unique(piece_pairs(self._fragments, joins.a[doubled], joins.b[doubled]), return_index=True)
-        is_listed = ~is_two_sided
-        is_listed[doubled[firsts]] = True
-        return np.flatnonzero(is_listed)
+        listed_pairs = np.empty(0, np.int64)
+        for joins in tables:
+            is_two_sided = (reverse_sides[joins.a] != joins.a) | (reverse_sides[joins.b] != joins.b)
+            doubled = np.flatnonzero(is_two_sided)
+            pairs = piece_pairs(self._fragments, joins.a[doubled], joins.b[doubled])
+            pairs, firsts = np.unique(pairs, return_index=True)
+            is_new = ~find_ids(listed_pairs, pairs)[1]
+            listed_pairs = np.insert(listed_pairs, np.searchsorted(listed_pairs, pairs[is_new]), pairs[is_new])
+            is_listed = ~is_two_sided
+            is_listed[doubled[firsts[is_new]]] = True
+            yield PlacedJoins(joins.rows[is_listed], joins.a[is_listed], joins.b[is_listed])
 
-    def _join_parts(self, joins: PlacedJoins, answers: np.ndarray) -> Iterator[Part]:
+    def _join_parts(self, joins: PlacedJoins) -> Iterator[Part]:
         """Column by column, which is quicker than by rows: this is by far the longest table."""
-        names = np.array(self._fragments.names, object)
-        listed = self._once_a_piece(joins)
-        for first in range(0, len(listed), ROWS_AT_ONCE):
-            chosen = listed[first : first + ROWS_AT_ONCE]
+        names = self._names
+        answers = self._result.verdicts.answers_on(joins)
+        for first in range(0, len(joins.rows), ROWS_AT_ONCE):
+            chosen = slice(first, first + ROWS_AT_ONCE)
             rows = joins.rows[chosen]
             materials = self._fragments.placed["material"][joins.a[chosen]]
             part = {

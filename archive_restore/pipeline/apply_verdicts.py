@@ -21,7 +21,7 @@ from archive_restore.pipeline.loaded_archive import LoadedArchive
 from archive_restore.pipeline.solve_again import solve_neighbourhood
 from archive_restore.results.earlier_results import stored_results
 from archive_restore.results.join_store import write_solved
-from archive_restore.results.joins import among, count_used, renumbered, surest_first, touching
+from archive_restore.results.joins import among, count_used, renumbered, surest_first
 from archive_restore.results.lineage import keep_lineage
 from archive_restore.results.pair_poses import unposed_pairs
 from archive_restore.results.stored_result import (
@@ -76,7 +76,7 @@ def _last_amended(archive: Archive, origin: Origin) -> _Amended:
             ruled = _ruled_after(origin, last_metadata(archive, keys)["verdicts"])
             return _Amended(ruled, read_amendment(archive, keys))
     nothing = origin.binding_after(0)
-    return _Amended(_Ruled(nothing, nothing), Excerpt(origin.placed[:0], origin.joins[:0]))
+    return _Amended(_Ruled(nothing, nothing), Excerpt(origin.placed[:0], np.empty(0, JOIN)))
 
 
 def _in_only_one(some: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -106,7 +106,7 @@ def _put_together(origin: Origin, parts: Sequence[Excerpt]) -> Excerpt:
     part_of = np.full(len(origin.placed), -1)
     sizes = [len(part.placed) for part in parts]
     part_of[np.searchsorted(origin.poses.ids, placed["id"])] = np.repeat(np.arange(len(parts)), sizes)
-    near = among(origin.joins[touching(origin.joins, placed["id"])], origin.poses.ids)
+    near = among(origin.joins.touching(placed["id"]), origin.poses.ids)
     leading_out = near.rows[part_of[near.a] != part_of[near.b]]
     joins = np.concatenate([np.empty(0, JOIN), leading_out, *(part.joins for part in parts)])
     return Excerpt(placed[np.argsort(placed["id"])], surest_first(joins[np.lexsort((joins["b"], joins["a"]))]))
@@ -122,23 +122,23 @@ def _changed_by_later_runs(archive: Archive, origin: Origin) -> np.ndarray:
 def _amend(loaded: LoadedArchive, origin: Origin, batches: int) -> _Amended:
     last = _last_amended(loaded.archive, origin)
     now = _ruled_after(origin, batches)
-    neighbourhoods = Neighbourhoods(origin.placed, origin.joins)
+    neighbourhoods = Neighbourhoods(origin.placed, origin.joins.touching)
     put_back = _to_put_back(origin, neighbourhoods, last, now)
 
-    near = origin.joins[touching(origin.joins, origin.poses.ids[put_back])]
+    near = origin.joins.touching(origin.poses.ids[put_back])
     to_solve = neighbourhoods.around(now.due[put_back[now.due["a"]]])
     parts = [_solve(loaded, origin, members, now, near) for members in to_solve]
     parts.append(last.difference.without(origin.poses.ids[put_back]))
 
     covered = np.concatenate([part.placed["id"] for part in parts])
     restored = origin.placed[_changed_by_later_runs(loaded.archive, origin)]
-    parts.append(Excerpt(restored, origin.joins).without(covered))
+    parts.append(Excerpt(restored, origin.joins.touching(restored["id"])).without(covered))
     return _Amended(now, _put_together(origin, parts))
 
 
 def _amendment_entry(archive: Archive, origin: Origin, amended: _Amended, batches: int) -> Entry:
     placed, joins = amended.difference
-    replaced = origin.joins[touching(origin.joins, placed["id"])]
+    replaced = origin.joins.touching(placed["id"])
     metadata = {
         # With no inputs named, the result is out of date: the next run searches further for what was solved here.
         "inputs": "" if len(amended.ruled.due) else origin.metadata["inputs"],

@@ -17,7 +17,6 @@ from archive_restore.results.joins import (
     current_joins,
     renumbered,
     surest_first,
-    touching,
 )
 from archive_restore.results.pair_poses import PairPoses, without_poses
 from archive_restore.results.run_state import State
@@ -127,7 +126,7 @@ def _solve_around(
     loaded: LoadedArchive, excerpt: Excerpt, binding: np.ndarray, concerned: np.ndarray, run: int, pull_loose: bool
 ) -> Excerpt:
     """With `pull_loose`, the fragments of the `concerned` pairs first lose every join that is not ruled right."""
-    neighbourhoods = Neighbourhoods(*excerpt)
+    neighbourhoods = Neighbourhoods(excerpt.placed, excerpt.joins_touching)
     near_joins = neighbourhoods.joins_near(concerned)
     members = _up_to_date(loaded.loose, excerpt.placed, np.sort(np.concatenate(neighbourhoods.around(concerned))))
     if not len(members):
@@ -140,7 +139,7 @@ def _solve_around(
     numbers = np.searchsorted(loaded.inventory.ids, ids)
     binding = renumbered(binding, members)
     concerned = renumbered(concerned, members)
-    own_joins = excerpt.joins[touching(excerpt.joins, ids)]
+    own_joins = excerpt.joins_touching(ids)
     used = among(own_joins[own_joins["used"]], ids)
 
     breakage = _breakage(used, poses, binding, concerned, pull_loose)

@@ -6,7 +6,6 @@ from enum import IntEnum
 
 import numpy as np
 
-from archive_restore.archive.tables import JOIN
 from archive_restore.clustering.labelling import component_labels, without_gaps
 from archive_restore.matching.constraints import pair_keys
 from archive_restore.results.carry_over import Breakage
@@ -58,6 +57,5 @@ def reopen_joins(used: LocatedPairs, placed: np.ndarray, reopening: np.ndarray) 
 
 def reopen_stored(stored: StoredJoins, placed: np.ndarray, parts: np.ndarray, reopening: np.ndarray) -> Breakage:
     """A task: `reopen_joins` for the stored joins that lie within the `parts` that withdrawals and verdicts left."""
-    rows = [among(chunk[chunk["used"]], placed["id"]).rows for chunk in stored.parts()]
-    used = among(np.concatenate([np.empty(0, JOIN), *rows]), placed["id"])
+    used = among(stored.used(), placed["id"])
     return reopen_joins(used.where(parts[used.a] == parts[used.b]), placed, reopening)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
 
 from archive_restore.archive.verdict_log import VerdictLog
@@ -14,6 +15,8 @@ from archive_restore.results.placed_fragments import PlacedFragments
 from archive_restore.results.placed_joins import Doubts, PlacedJoins
 from archive_restore.results.placed_verdicts import PlacedVerdicts
 from archive_restore.results.stored_result import LAYOUT, last_joins, last_metadata, last_placements
+
+CANDIDATES_HELD = 100_000  # the likeliest: ten times as many as `questions.csv` has rows
 
 
 class Result:
@@ -30,7 +33,12 @@ class Result:
 
     @cached_property
     def joins(self) -> PlacedJoins:
-        return PlacedJoins(*among(self._join_table.whole(), self.fragments.ids))
+        """Those in use, and the candidates that a person may be asked about."""
+        return PlacedJoins(*among(self._join_table.leading(CANDIDATES_HELD), self.fragments.ids))
+
+    def all_joins(self) -> Iterator[PlacedJoins]:
+        """The whole table, a part at a time."""
+        return (PlacedJoins(*among(part, self.fragments.ids)) for part in self._join_table.parts())
 
     @cached_property
     def pair_poses(self) -> PairPoses:

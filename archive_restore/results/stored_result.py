@@ -11,7 +11,7 @@ from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segment
 from archive_restore.archive.tables import JOIN, PLACEMENT
 from archive_restore.results.join_store import StoredJoins
-from archive_restore.results.joins import among
+from archive_restore.results.joins import among, touching
 
 LAYOUT = "result/layout"
 JOINS = "result/joins"
@@ -42,6 +42,9 @@ class Excerpt(NamedTuple):
 
     placed: np.ndarray
     joins: np.ndarray
+
+    def joins_touching(self, ids: np.ndarray) -> np.ndarray:
+        return self.joins[touching(self.joins, ids)]
 
     def without(self, ids: np.ndarray) -> Excerpt:
         """The other fragments, with only the joins among themselves."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from archive_restore.clustering.labelling import component_labels, without_gaps
 from archive_restore.results.fragment_reader import find_ids
-from archive_restore.results.joins import among, touching
+from archive_restore.results.joins import among
 
 LEAST_CANDIDATE = 0.01  # a neighbour this likely is solved along with an assembly
 
@@ -18,9 +20,10 @@ def ends_of(pairs: np.ndarray) -> np.ndarray:
 class Neighbourhoods:
     """In one result. Fragments go by their places in its placements."""
 
-    def __init__(self, placed: np.ndarray, joins: np.ndarray) -> None:
+    def __init__(self, placed: np.ndarray, joins_touching: Callable[[np.ndarray], np.ndarray]) -> None:
+        """`joins_touching` gives the result's rows for some ids."""
         self._ids = np.ascontiguousarray(placed["id"])
-        self._joins = joins
+        self._joins_touching = joins_touching
         assembly_of = without_gaps(placed["assembly"])
         two_sided = np.flatnonzero(placed["reverse_side"] != self._ids)
         reverse_sides, _ = find_ids(self._ids, placed["reverse_side"][two_sided])
@@ -29,7 +32,7 @@ class Neighbourhoods:
     def joins_near(self, concerned: np.ndarray) -> np.ndarray:
         """All that touch the assemblies of the `concerned` pairs, used or not."""
         core = np.isin(self._sheets, self._sheets[ends_of(concerned)])
-        return self._joins[touching(self._joins, self._ids[core])]
+        return self._joins_touching(self._ids[core])
 
     def labels(self, concerned: np.ndarray, also_linked: np.ndarray | None = None) -> np.ndarray:
         """For each fragment. Neighbourhoods of `concerned` pairs that share an assembly have one label."""

@@ -11,9 +11,17 @@ from archive_restore.archive.archive import Archive
 from archive_restore.archive.verdict_log import Verdict, VerdictLog
 from archive_restore.results.earlier_results import stored_results
 from archive_restore.results.inventory import Inventory
-from archive_restore.results.joins import among, touching
+from archive_restore.results.join_store import JoinsOnDemand
+from archive_restore.results.joins import among
 from archive_restore.results.pair_poses import PairPoses
-from archive_restore.results.stored_result import ResultKeys, batches_folded, last_joins, last_metadata, last_placements
+from archive_restore.results.stored_result import (
+    ResultKeys,
+    amended_placements,
+    batches_folded,
+    last_joins,
+    last_metadata,
+    last_placements,
+)
 from archive_restore.results.verdicts_in_force import VerdictsInForce, constraints_not_in, distinct_constraints
 
 
@@ -34,15 +42,21 @@ def joined_pairs(joins: np.ndarray, poses: PairPoses) -> np.ndarray:
     return poses.piece_pairs(used.a, used.b)
 
 
-def outstanding(given: np.ndarray, lifted: np.ndarray, joins: np.ndarray, poses: PairPoses) -> np.ndarray:
+def outstanding(given: np.ndarray, lifted: np.ndarray, near: np.ndarray, poses: PairPoses) -> np.ndarray:
     """The constraints that call for solving again: one that the result goes against, a lifted ban, and a lifted
-    `right` that had made its join."""
-    ends = np.concatenate([given["a"], lifted["a"]])
-    near = joins[touching(joins, poses.ids[np.concatenate([ends, poses.reverse_sides(ends)])])]
+    `right` that had made its join. `near` has at least the joins of their pairs."""
     is_met = poses.are_met(given, joined_pairs(near, poses), exactly=True)
     was_locked = np.isin(poses.piece_pairs(lifted["a"], lifted["b"]), joined_pairs(near[near["locked"]], poses))
     had_effect = ~lifted["right"] | was_locked
     return distinct_constraints(given[~is_met], lifted[had_effect])
+
+
+def _in_ruled_assemblies(placed: np.ndarray, log: VerdictLog) -> np.ndarray:
+    """The ids, on both sides, in every assembly that a verdict has ever named a piece of."""
+    named = np.array([end for verdict in log.history() for end in (verdict.a, verdict.b)], np.uint64)
+    assemblies = placed["assembly"][np.isin(placed["id"], named)]
+    members = placed[np.isin(placed["assembly"], assemblies)]
+    return np.union1d(members["id"], members["reverse_side"])
 
 
 class Origin:
@@ -53,8 +67,9 @@ class Origin:
         self.keys = choose_origin(archive, log)
         self.metadata = last_metadata(archive, self.keys.unamended())
         self.placed = last_placements(archive, self.keys.unamended())
-        self.joins = last_joins(archive, self.keys.unamended()).whole()
         self.poses = PairPoses(inventory, self.placed)
+        expected_ids = np.concatenate([_in_ruled_assemblies(self.placed, log), amended_placements(archive)["id"]])
+        self.joins = JoinsOnDemand(last_joins(archive, self.keys.unamended()), expected_ids)
         self._log = log
         self._checked = self.binding_after(self.metadata["verdicts"])
         self._folded = distinct_constraints(self._checked, self.binding_after(batches_folded(archive, self.keys)))
@@ -65,4 +80,6 @@ class Origin:
     def due_under(self, binding: np.ndarray) -> np.ndarray:
         given = constraints_not_in(binding, self._checked)
         lifted = constraints_not_in(self._folded, binding)
-        return outstanding(given, lifted, self.joins, self.poses)
+        ends = np.concatenate([given["a"], lifted["a"]])
+        near = self.joins.touching(self.poses.ids[np.concatenate([ends, self.poses.reverse_sides(ends)])])
+        return outstanding(given, lifted, near, self.poses)

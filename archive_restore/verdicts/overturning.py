@@ -66,6 +66,5 @@ def overturn(used: LocatedPairs, placed: np.ndarray, constraints: np.ndarray, fr
 
 def overturn_stored(stored: StoredJoins, placed: np.ndarray, kept: np.ndarray, constraints: np.ndarray) -> Breakage:
     """A task: `overturn` for a whole result, of which only the `kept` fragments remain."""
-    joins = among(stored.whole(), placed["id"])
-    used = joins.where(joins.rows["used"] & kept[joins.a] & kept[joins.b])
-    return overturn(used, placed, constraints)
+    used = among(stored.used(), placed["id"])
+    return overturn(used.where(kept[used.a] & kept[used.b]), placed, constraints)

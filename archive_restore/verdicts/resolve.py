@@ -57,7 +57,7 @@ def with_poses_shown(names: FragmentNames, given: Sequence[GivenVerdict]) -> lis
         return list(given)
     both_sides = np.union1d(named, names.placed["reverse_side"][np.isin(names.placed["id"], named)])
     poses = PairPoses(names.inventory, names.placed)
-    joins = among(among(last_joins(archive).whole(), both_sides).rows, poses.ids)
+    joins = among(among(last_joins(archive).touching(both_sides), both_sides).rows, poses.ids)
     shown = poses.as_shown(*joins)
     row_of: dict[Pair, int] = {}
     for row in np.flatnonzero(has_pose(shown)).tolist():
