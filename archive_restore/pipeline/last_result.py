@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +13,11 @@ from archive_restore.archive.manifests import Entry
 from archive_restore.archive.verdict_log import VerdictLog
 from archive_restore.pipeline.loaded_archive import LoadedArchive
 from archive_restore.results.carry_over import (
-    Breakage,
     broken_further,
     carry_over,
     no_breakage,
     still_hold,
+    what_remains,
 )
 from archive_restore.results.join_store import CarriedJoins, StoredJoins
 from archive_restore.results.open_joins import reopen_stored
@@ -69,13 +70,6 @@ def read_last_result(archive: Archive, plan: RunPlan) -> LastResult:
     return LastResult(archive.entries.get(LAYOUT), metadata, placed, carried, joins, amended_ids)
 
 
-def _carry(loose: State, last: LastResult, breakage: Breakage) -> tuple[State, np.ndarray]:
-    """The state with what is left of the last result put in, and the fragments to work on."""
-    state = loose.part(np.arange(len(loose.placed)))
-    unsettled = carry_over(state, last.carried, breakage) | np.isin(state.placed["id"], last.amended_ids)
-    return state, unsettled
-
-
 def carry_last_result(
     loaded: LoadedArchive,
     workers: Workers,
@@ -84,7 +78,10 @@ def carry_last_result(
     last: LastResult,
     log: VerdictLog,
 ) -> Carried:
-    """Withdrawals and verdicts break the last result's assemblies first. Then new evidence reopens some."""
+    """Withdrawals and verdicts break the last result's assemblies first. Then new evidence reopens some.
+
+    What is left is put into `loose`, which becomes the run's state.
+    """
     count = len(loose.placed)
     if not last.joins:
         return Carried(loose, None, unsettled=np.ones(count, bool), reopened=np.zeros(count, bool))
@@ -95,17 +92,22 @@ def carry_last_result(
         in_force = verdicts_on(loaded.inventory, last.carried, log)
         rulings = rulings_on_joins(in_force.binding, in_force.poses)
         breakage = workers.call(overturn_stored, last.joins, last.carried, kept, rulings)
-    state, broken = _carry(loose, last, breakage)
+    remains = what_remains(loose, last.carried, breakage)
+    regrouped = replace(loose, assembly_of=remains.assembly_of)
 
     new = ~np.isin(loose.placed["id"], last.carried["id"][kept])
     changed_materials = np.union1d(loose.placed["material"][new], last.carried["material"][~kept])
-    reopening = choose_reopening(loaded.archive, workers, levels, state, new, changed_materials, loaded.plan.settings)
+    reopening = choose_reopening(
+        loaded.archive, workers, levels, regrouped, new, changed_materials, loaded.plan.settings
+    )
     reopening = reopening[~new]  # by the placements that are kept
     if reopening.any():
         places = np.flatnonzero(kept)[reopening > 0]
         arguments = last.joins, last.carried[places], breakage.parts[places], reopening[reopening > 0]
         breakage = broken_further(breakage, places, workers.call(reopen_stored, *arguments))
 
-    state, unsettled = _carry(loose, last, breakage)
+    amended = np.isin(loose.placed["id"], last.amended_ids)
+    broken = remains.unsettled | amended
+    unsettled = carry_over(loose, last.carried, breakage) | amended
     joins = CarriedJoins(last.joins, last.carried["id"][kept], breakage.parts[kept])
-    return Carried(state, joins, unsettled, reopened=unsettled & ~broken)
+    return Carried(loose, joins, unsettled, reopened=unsettled & ~broken)

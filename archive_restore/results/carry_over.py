@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from archive_restore.clustering.labelling import first_members, group_sizes, members_of
+from archive_restore.clustering.labelling import first_members, members_of
 from archive_restore.results.fragment_reader import find_ids
 from archive_restore.results.run_state import State
 
@@ -43,29 +43,40 @@ def still_hold(state: State, before: np.ndarray) -> np.ndarray:
     return holds
 
 
-def carry_over(state: State, before: np.ndarray, breakage: Breakage) -> np.ndarray:
-    """Puts the last placements into a loose state.
+class Remains(NamedTuple):
+    """Of the last placements' assemblies, by a loose state's fragments."""
 
-    Returns the fragments to work on: the new ones, and those of assemblies that lost a fragment or a join.
-    """
-    numbers, _ = find_ids(state.placed["id"], before["id"])
-    holds = still_hold(state, before)
+    assembly_of: np.ndarray
+    unsettled: np.ndarray  # the new fragments, and those of assemblies that lost a fragment or a join
+
+
+def what_remains(loose: State, before: np.ndarray, breakage: Breakage) -> Remains:
+    numbers, _ = find_ids(loose.placed["id"], before["id"])
+    holds = still_hold(loose, before)
     broken = np.isin(before["assembly"], before["assembly"][~holds | breakage.overturned])
     backs = np.isin(before["id"], before["reverse_side"][broken])  # left whole, they would gather their fronts again
     broken |= np.isin(before["assembly"], before["assembly"][backs])
 
     part_labels = len(before) + breakage.parts  # past those of the whole assemblies
     labels = np.where(broken, part_labels, first_members(before["assembly"]))[holds]
-    state.assembly_of[numbers[holds]] = numbers[holds][first_members(labels)]
-
-    state.placed[numbers[~broken]] = before[~broken]
-    still_joined = np.flatnonzero(holds)[broken[holds] & (group_sizes(labels) > 1)]
-    for field in _KEPT_IN_A_BROKEN_ASSEMBLY:
-        state.placed[field][numbers[still_joined]] = before[field][still_joined]
-
-    unsettled = np.ones(len(state.placed), bool)
+    assembly_of = loose.assembly_of.copy()
+    assembly_of[numbers[holds]] = numbers[holds][first_members(labels)]
+    unsettled = np.ones(len(loose.placed), bool)
     unsettled[numbers[~broken]] = False
-    return unsettled
+    return Remains(assembly_of, unsettled)
+
+
+def carry_over(state: State, before: np.ndarray, breakage: Breakage) -> np.ndarray:
+    """Puts the last placements into a loose state. Returns the fragments to work on."""
+    remains = what_remains(state, before, breakage)
+    state.assembly_of[:] = remains.assembly_of
+    places, _ = find_ids(before["id"], state.placed["id"])
+    settled = ~remains.unsettled
+    state.placed[settled] = before[places[settled]]
+    still_joined = remains.unsettled & (state.sizes > 1)
+    for field in _KEPT_IN_A_BROKEN_ASSEMBLY:
+        state.placed[field][still_joined] = before[field][places[still_joined]]
+    return remains.unsettled
 
 
 def group_ids(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:

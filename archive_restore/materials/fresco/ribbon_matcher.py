@@ -146,10 +146,10 @@ def _look_alike_pairs(profiles: Profiles, fragments: np.ndarray) -> np.ndarray:
 def propose_by_shape(profiles: Profiles, lone: np.ndarray) -> ShapeProposals:
     """For the plain pieces among `lone`, the best few fits of those that look most like them."""
     plain = lone[profiles.fronts["variance_luminance"][lone] < PLAIN_VARIANCE]
-    if not len(plain) or len(profiles.fronts) < 2:
+    if len(profiles.fronts) < 2:
         return ShapeProposals(np.empty((0, 2), int), np.empty((0, 2), int))
     pairs = _look_alike_pairs(profiles, plain)
-    errors, middles = _search(profiles, pairs)
+    errors, middles = _search(profiles, pairs)  # even for no pairs, so that any heap will do to compile it
     best_first = np.argsort(errors, kind="stable")
     ordered = pairs[best_first]
     is_among_best = (earlier_appearances(ordered) < PARTNERS_KEPT) & np.isin(ordered, plain)
