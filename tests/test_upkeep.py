@@ -123,6 +123,19 @@ def test_a_scan_whose_bytes_are_damaged_is_named_as_lost_until_its_file_turns_up
     assert api.verify(six / "archive").repaired == [f"{path} does not match its checksum"]
 
 
+def test_a_run_goes_on_without_a_damaged_scan_and_takes_it_in_once_it_is_repaired(six, caplog):
+    archive = six / "archive"
+    flip(file_of(archive, "scans", "files"))
+    assert api.run(archive, workers=1)
+    (missing,) = {f"{number}.png" for number in range(6)} - set(api.results(archive).fragments()["file"])
+    assert f"damaged: {missing} (s" in caplog.text
+    assert not api.run(archive) and caplog.text.count(missing) == 2
+
+    assert len(api.verify(archive, workers=1).repaired) == 1
+    assert api.run(archive, workers=1) and caplog.text.count(missing) == 2
+    assert len(api.results(archive).fragments()) == 6
+
+
 def test_a_repair_keeps_the_latest_catalogue_and_what_was_withdrawn(six):
     for number in ("old", "new"):
         (six / "list.csv").write_text(f"file,inventory\n0.png,{number}")

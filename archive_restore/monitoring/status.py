@@ -18,7 +18,7 @@ from archive_restore.models.weights import ENCODER, PAIR_NETWORK, TREES
 from archive_restore.pipeline.run import inputs_name
 from archive_restore.results.choices import last_choices
 from archive_restore.results.fragment_reader import find_ids
-from archive_restore.results.inventory import Inventory
+from archive_restore.results.inventory import LOST, Inventory
 from archive_restore.results.run_plan import RunPlan, plan_run
 from archive_restore.results.stored_result import LAYOUT, last_metadata, last_placements
 from archive_restore.verdicts.current_log import batches_applied, open_verdicts
@@ -50,7 +50,7 @@ class Status:
 
 def _census_key(archive: Archive) -> str:
     settings, models = last_choices(archive)
-    kinds = ("scans/", "repeats/", "nodes/", LAYOUT)
+    kinds = ("scans/", "repeats/", f"{LOST}/", "nodes/", LAYOUT)
     segments = {key: entry.segment for key, entry in archive.entries.items() if key.startswith(kinds)}
     materials = last_metadata(archive).get("materials", {})
     weights = [models[material].digest(ENCODER, PAIR_NETWORK, TREES) for material in materials]

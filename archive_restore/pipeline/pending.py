@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from archive_restore.errors import WeightsError
+from archive_restore.errors import DamageError, WeightsError
+from archive_restore.pipeline.lost_scans import mark_lost_scans, unmark_mended_scans, warn_of_lost_scans
 from archive_restore.pipeline.run import update_result
 from archive_restore.results.choices import Choices, last_choices, remember
 from archive_restore.results.inventory import Inventory
@@ -12,14 +13,25 @@ from archive_restore.stages.recognise import recognise
 from archive_restore.verdicts.current_log import open_verdicts
 
 
+def _run_without_lost_scans(inventory: Inventory, workers: Workers, choices: Choices, repair: bool) -> bool:
+    warn_of_lost_scans(inventory)
+    plan = plan_run(inventory, *choices)
+    try:
+        return update_result(inventory, workers, plan, open_verdicts(inventory), repair)
+    except DamageError:
+        if not mark_lost_scans(inventory, workers, plan):
+            raise
+    return _run_without_lost_scans(inventory.current(), workers, choices, repair)
+
+
 def run_pending(inventory: Inventory, workers: Workers, choices: Choices, repair: bool = False) -> bool:
     """Returns whether the result had to change. The choices are stored first, so a plain `run` resumes this one."""
     archive = inventory.archive
     before = last_choices(archive)
     remember(archive, choices)
-    inventory = recognise(inventory, workers)
+    inventory = recognise(unmark_mended_scans(inventory), workers)
     try:
-        return update_result(inventory, workers, plan_run(inventory, *choices), open_verdicts(inventory), repair)
+        return _run_without_lost_scans(inventory, workers, choices, repair)
     except WeightsError:
         remember(archive, before)
         raise

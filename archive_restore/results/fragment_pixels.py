@@ -11,6 +11,7 @@ import numpy as np
 
 from archive_restore.archive.segments import Segment, Segments
 from archive_restore.archive.tables import unpack_mask, unpack_slab
+from archive_restore.errors import DamageError
 
 if TYPE_CHECKING:
     from archive_restore.geometry.relief import Slab
@@ -31,6 +32,22 @@ def read_slabs(store: Segments, rows: Sequence[Row]) -> dict[int, Slab]:
     places = [place for place, (segment, row) in enumerate(rows) if tables[segment]["slab"][row]]
     packed = store.read_rows([rows[place] for place in places], "slabs")
     return dict(zip(places, map(unpack_slab, packed), strict=True))
+
+
+def is_damaged(store: Segments, scan_row: Row) -> bool:
+    """Whether the stored file of a scan is missing or fails its checksum."""
+    store.headers([scan_row[0]])  # damage here is no one scan's, and has a spare
+    try:
+        store.read_rows([scan_row], "files")
+    except DamageError:
+        return True
+    return False
+
+
+def damaged_scans(store: Segments, segment: Segment) -> list[int]:
+    """Their contents."""
+    (contents,) = store.read([segment], "contents")
+    return [content for row, content in enumerate(contents["content"].tolist()) if is_damaged(store, (segment, row))]
 
 
 def cut_fragments(store: Segments, rows: Sequence[Row]) -> Iterator[tuple[int, np.ndarray]]:

@@ -25,6 +25,8 @@ from archive_restore.results.scan_batches import ScanBatches, read_register
 from archive_restore.results.scan_shelf import ScanGroups, ScanShelf
 from archive_restore.results.scan_sides import scan_pairs
 
+LOST = "lost"  # the prefix of the keys that mark scans whose damaged bytes kept them from being described
+
 
 class Sighting(NamedTuple):
     scan: Scan
@@ -37,7 +39,11 @@ class _ScansInOrderOfName(ScanGroups):
 
 
 def _basis(archive: Archive) -> dict[str, Segment | None]:
-    return {key: entry.segment for key, entry in archive.entries.items() if key.startswith(("scans/", "repeats/"))}
+    return {
+        key: entry.segment
+        for key, entry in archive.entries.items()
+        if key.startswith(("scans/", "repeats/", f"{LOST}/"))
+    }
 
 
 class Inventory:
@@ -47,6 +53,7 @@ class Inventory:
         self.register = read_register(archive)
         self.batches = ScanBatches(archive)
         self.links = read_links(archive)
+        self.lost = [int(key.removeprefix(f"{LOST}/"), 16) for key in archive.under(LOST)]  # contents
 
     def current(self) -> Inventory:
         """This one, unless scans have been added or changed since it was taken."""
@@ -88,10 +95,17 @@ class Inventory:
     def _cut_from(self, contents: np.ndarray) -> np.ndarray:
         return np.isin(self.batches.fragments["content"], contents)
 
+    @property
+    def in_lost_scans(self) -> np.ndarray:
+        """Which stored fragments are."""
+        return self._cut_from(np.array(self.lost, np.uint64))
+
     @cached_property
     def shown(self) -> np.ndarray:
-        """Which stored fragments are in a usable scan."""
-        return self._cut_from(self.register.contents[self._is_usable])
+        """Which stored fragments are in a usable scan, and are not matched by the pixels of a lost one."""
+        ids, first = np.unique(self.batches.fragments["id"], return_index=True)
+        is_unreadable = np.isin(self.matched_as, ids[self.in_lost_scans[first]])
+        return self._cut_from(self.register.contents[self._is_usable]) & ~is_unreadable
 
     @cached_property
     def live(self) -> np.ndarray:

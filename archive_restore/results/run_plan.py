@@ -80,6 +80,7 @@ def _pyramid_level(
     """Spreads a material's choice, which is over its `own` stored fragments, over the whole archive."""
     zooms = np.zeros(len(inventory.batches.fragments))
     zooms[own] = np.where(choice.takes_part, scale.zoom * sizes.scale, 0)
+    zooms[inventory.in_lost_scans] = 0
     leads = np.zeros(len(inventory.batches.fragments), bool)
     leads[own] = choice.leads
 

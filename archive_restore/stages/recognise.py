@@ -15,7 +15,7 @@ from archive_restore.archive.scan_records import Scan
 from archive_restore.archive.segments import Segment, Segments
 from archive_restore.archive.tables import SAME_PIECE, SIGNATURE_WIDTH, unpack_mask
 from archive_restore.errors import DamageError
-from archive_restore.results.fragment_pixels import Row, cut_fragments
+from archive_restore.results.fragment_pixels import Row, cut_fragments, damaged_scans
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.repeats import rescaled_dpi
 from archive_restore.results.scan_register import ScanRegister, with_details_of
@@ -42,12 +42,14 @@ class _Trial(NamedTuple):
 
 
 def _sign(store: Segments, segment: Segment, count: int) -> Segment:
-    """The signatures of a batch that was stored without them."""
+    """The signatures of a batch that was stored without them. Those of a damaged scan stay 0."""
     from archive_restore.matching.same_piece import signature
 
-    signatures = np.empty((count, SIGNATURE_WIDTH), np.float16)
-    for row, rgba in cut_fragments(store, [(segment, row) for row in range(count)]):
-        signatures[row] = signature(rgba, np.ascontiguousarray(rgba[..., 3]))
+    (fragments,) = store.read([segment], "fragments")
+    rows = np.flatnonzero(~np.isin(fragments["content"], np.array(damaged_scans(store, segment), np.uint64))).tolist()
+    signatures = np.zeros((count, SIGNATURE_WIDTH), np.float16)
+    for place, rgba in cut_fragments(store, [(segment, row) for row in rows]):
+        signatures[rows[place]] = signature(rgba, np.ascontiguousarray(rgba[..., 3]))
     return store.write({"signatures": signatures})
 
 
