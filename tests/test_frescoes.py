@@ -8,10 +8,12 @@ from support import PHOTOS, command, restore, table, truth_of
 
 from archive_restore import api
 from archive_restore.errors import ScanError, VerdictError
+from archive_restore.geometry.relief import PX_PER_MM
 from archive_restore.materials.weights_folders import Models
 from archive_restore.models.weights import TREES
-from archive_restore.readers.meshes import load_solid, mm_per_unit, surface_points
-from archive_restore.segmentation.slabs import PX_PER_MM, find_slab
+from archive_restore.readers.mesh_formats import load_solid
+from archive_restore.readers.meshes import mm_per_unit, surface_points
+from archive_restore.segmentation.slabs import find_slab
 from archive_restore.settings import SimulationSettings
 
 LIE = trimesh.transformations.euler_matrix(0.4, 2.1, -1) @ trimesh.transformations.translation_matrix([5, -70, 9])
@@ -26,8 +28,8 @@ def wedge():
     return mesh
 
 
-def slab_of(data, kind, units="", texture=None):
-    solid = load_solid(data if isinstance(data, bytes) else data.encode(), kind, texture)
+def slab_of(data, kind, units=""):
+    solid = load_solid(data if isinstance(data, bytes) else data.encode(), kind)
     return find_slab(*surface_points(solid, mm_per_unit(solid, units)))
 
 
@@ -70,6 +72,9 @@ def test_an_obj_takes_its_paint_from_the_picture_beside_it(tmp_path):
     paint.save(tmp_path / "scans/piece_0.png")
     assert restore(tmp_path, pictures=True).exported.fragments == 1
     assert Image.open(next((tmp_path / "out/assemblies").iterdir())).getpixel((60, 60)) == (10, 30, 220, 255)
+    (held,) = api.scans(tmp_path / "archive", save=tmp_path / "saved")
+    saved = {path.name: path.read_bytes() for path in (tmp_path / "saved" / held.scan).iterdir()}
+    assert saved == {path.name: path.read_bytes() for path in (tmp_path / "scans").iterdir()}
 
 
 @pytest.mark.parametrize(

@@ -17,10 +17,11 @@ class Scan:
     url: str
     file: str  # relative to the folder that it was last ingested from
     size: int
-    stamp: str  # of the file, then of its mask file; empty if the file should be tried again
-    content: int = 0  # the first 64 bits of the SHA-256 of the file, its mask file and its units
+    stamp: str  # of the file, then of its companions; empty if the file should be tried again
+    content: int = 0  # the first 64 bits of the SHA-256 of the file, its companions and its units
     sha256: str = ""  # of the file alone; empty before format 3
-    mask: str = ""  # the name of its mask file, or of a 3D scan's texture
+    mask: str = ""  # the name of its mask file, or of the texture that has a 3D scan's name
+    attached: dict[str, str] = field(default_factory=dict)  # the files that a 3D scan refers to, by the reference
     reason: str = ""  # why it was rejected
 
     # "read" says what lies at the URL now, and inherits what it leaves empty. "amended" restates an earlier record.
@@ -45,8 +46,13 @@ class Scan:
         return f"s{self.content:016x}" if self.content else ""
 
     @property
+    def companions(self) -> list[str]:
+        """The files that are read and stored with it."""
+        return [self.mask] if self.mask else sorted(set(self.attached.values()))
+
+    @property
     def own_stamp(self) -> tuple[int, str]:
-        """The size and stamp of the file alone, without its mask file's."""
+        """The size and stamp of the file alone, without its companions'."""
         return self.size, self.stamp.partition(" ")[0]
 
     @property

@@ -28,7 +28,9 @@ Pictures = Annotated[bool, Option(help="Draw the assemblies.")]
 WorkerCount = Annotated[int | None, Option(min=1, help="Cores to use on this machine; all by default.")]
 Originals = Annotated[list[Path], Argument(help="Whole pictures or pages: files or folders.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same output.")]
-UnitsName = Annotated[Units | None, Option(help="The units of 3D scans; millimetres if none is given.")]
+UnitsName = Annotated[
+    Units | None, Option(help="The units of 3D scans; millimetres if none is given, and metres for glTF.")
+]
 Asking = Annotated[Recommender, Option(help="How questions.csv is ranked.")]
 Formats = Annotated[list[str] | None, Option("--format", help="Also write assemblies as tiff, ora, iiif or pdf.")]
 BaseUrl = Annotated[str, Option(help="For IIIF: the address at which the output folder will be served.")]

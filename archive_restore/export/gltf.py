@@ -6,7 +6,7 @@ import logging
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,8 +16,10 @@ from archive_restore.export.failures import Failures
 from archive_restore.export.output_folder import OutputFolder
 from archive_restore.export.solids import PosedSolid, posed_solids
 from archive_restore.readers.file_names import solid_kind
+from archive_restore.readers.meshes import NO_TEXTURE, Solid, mm_per_unit
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.result import Result
+from archive_restore.results.scan_notes import notes_by_content
 
 if TYPE_CHECKING:
     import trimesh
@@ -68,33 +70,75 @@ def _scene(result: Result, solids: Sequence[PosedSolid]) -> trimesh.Scene:
 
     scene = trimesh.Scene()
     far_corners_mm = defaultdict(list)
-    total_bytes = 0
-    for solid in solids:
-        scan = result.fragments.scans(solid.member)[0]
-        total_bytes += scan.size
-        if total_bytes > MOST_BYTES:
-            log.warning("%s holds only the largest assemblies; solids.csv has every pose.", GLTF)
-            break
-        mesh = _load(result.inventory, scan)
-        parent = solid.assembly.name
-        if parent not in far_corners_mm:
-            scene.graph.update(parent)
-        name = result.fragments.name(solid.member)
-        scene.add_geometry(mesh, node_name=name, geom_name=name, parent_node_name=parent, transform=solid.matrix)
-        far_corners_mm[parent].append(trimesh.transform_points(mesh.vertices, solid.matrix).max(0)[:2])
-    sizes_mm = {name: np.max(corners, axis=0) + GAP_MM for name, corners in far_corners_mm.items()}
+    notes = notes_by_content(result.inventory)
+    for scan, own_solids in _by_scan(result, solids):
+        pieces = _load_pieces(result.inventory, scan, scan.content in notes)
+        centres = np.array([_centre_of(piece) for piece in pieces])
+        for solid in own_solids:
+            piece = pieces[np.linalg.norm(centres - solid.centre, axis=1).argmin()]
+            parent = solid.assembly.name
+            if parent not in far_corners_mm:
+                scene.graph.update(parent)
+            name = result.fragments.name(solid.member)
+            first, *others = _geometries(piece)
+            scene.add_geometry(first, node_name=name, geom_name=name, parent_node_name=parent, transform=solid.matrix)
+            for number, other in enumerate(others, 2):
+                part = f"{name}.{number}"
+                scene.add_geometry(other, node_name=part, geom_name=part, parent_node_name=name)
+            far_corners_mm[parent].append(trimesh.transform_points(piece.vertices, solid.matrix).max(0)[:2])
+    names = dict.fromkeys(solid.assembly.name for solid in solids if solid.assembly.name in far_corners_mm)
+    sizes_mm = {name: np.max(far_corners_mm[name], axis=0) + GAP_MM for name in names}
     for name, (x, y) in _in_rows(sizes_mm).items():
         scene.graph.update(name, matrix=TO_GLTF_AXES @ trimesh.transformations.translation_matrix([x, y, 0]))
     return scene
 
 
-def _load(inventory: Inventory, scan: Scan) -> trimesh.Trimesh | trimesh.PointCloud:
-    from archive_restore.readers.decode import decode
-    from archive_restore.readers.meshes import load_solid
+def _by_scan(result: Result, solids: Sequence[PosedSolid]) -> list[tuple[Scan, list[PosedSolid]]]:
+    """As many of them as the file can hold."""
+    by_content: dict[int, tuple[Scan, list[PosedSolid]]] = {}
+    total_bytes = 0
+    for solid in solids:
+        scan = result.fragments.scans(solid.member)[0]
+        if scan.content not in by_content:
+            total_bytes += scan.size + len(result.inventory.batches.read(scan.content, "textures"))
+        if total_bytes > MOST_BYTES:
+            log.warning("%s holds only the largest assemblies; solids.csv has every pose.", GLTF)
+            break
+        by_content.setdefault(scan.content, (scan, []))[1].append(solid)
+    return list(by_content.values())
 
-    texture_file = inventory.batches.read(scan.content, "textures")
-    texture = decode(texture_file).pixels if texture_file else None
-    return load_solid(inventory.batches.read(scan.content, "solids"), solid_kind(scan.file), texture)
+
+def _load_pieces(inventory: Inventory, scan: Scan, has_notes: bool) -> list[Solid]:
+    """A note may be of something that was set aside, such as a table."""
+    from archive_restore.readers.mesh_formats import load_solid
+    from archive_restore.segmentation.slab_pieces import find_pieces_in
+
+    read = inventory.batches.read
+    solid = load_solid(read(scan.content, "solids"), solid_kind(scan.file), read(scan.content, "textures"))
+    if len(inventory.batches.fragments_of(scan.content)) == 1 and not has_notes:
+        return [solid]
+    return find_pieces_in(solid, mm_per_unit(solid, scan.units)).solids
+
+
+def _centre_of(piece: Solid) -> np.ndarray:
+    areas = None if piece.is_cloud else np.linalg.norm(piece.face_vectors(), axis=1)
+    return np.average(piece.centres(), axis=0, weights=areas)
+
+
+def _geometries(piece: Solid) -> Iterator[trimesh.Trimesh | trimesh.PointCloud]:
+    """One for each of its textures."""
+    import trimesh
+    from PIL import Image
+
+    if piece.is_cloud:
+        yield trimesh.PointCloud(piece.vertices, piece.colours)
+    for number in np.unique(piece.face_textures):
+        part = piece.only(piece.face_textures == number)
+        if number == NO_TEXTURE:
+            yield trimesh.Trimesh(part.vertices, part.faces, vertex_colors=part.colours, process=False)
+        else:
+            visual = trimesh.visual.TextureVisuals(part.uv, image=Image.fromarray(part.textures[number]))
+            yield trimesh.Trimesh(part.vertices, part.faces, visual=visual, process=False)
 
 
 def _in_rows(sizes_mm: Mapping[str, np.ndarray]) -> dict[str, tuple[float, float]]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from archive_restore.archive.folders import Folder, read_files
 from archive_restore.archive.scan_records import Scan
 from archive_restore.errors import DamageError, RestoreError
+from archive_restore.readers.mesh_references import unpack_attachments
 from archive_restore.results.inventory import Inventory
 
 
@@ -62,8 +63,11 @@ def list_held_scans(inventory: Inventory) -> list[HeldScan]:
 def _stored_files(inventory: Inventory, scan: Scan) -> Iterator[tuple[str, bytes]]:
     """Before format 3, mask files were not kept, nor the files of empty plates."""
     read = inventory.batches.read
-    for name, columns in ((scan.file, ("solids", "files")), (scan.mask, ("textures", "mask_files"))):
-        data = read(scan.content, columns[0]) or read(scan.content, columns[1])
+    companion = read(scan.content, "textures") or read(scan.content, "mask_files")
+    attachments = unpack_attachments(companion) if scan.attached else {}
+    files = {scan.file: read(scan.content, "solids") or read(scan.content, "files"), scan.mask: companion}
+    files |= {name: attachments[reference] for reference, name in scan.attached.items()}
+    for name, data in files.items():
         if name and data:
             yield posixpath.join(scan.name, *(part for part in name.split("/") if part not in ("", ".."))), data
 
@@ -78,7 +82,7 @@ def _save(inventory: Inventory, scan: Scan, out: Folder) -> None:
 
 
 def save_held_scans(inventory: Inventory, out: Folder) -> None:
-    """Writes each scan's own file as `ID/FILE`, with its mask or texture. Damaged ones are named at the end."""
+    """Writes each scan's own file as `ID/FILE`, with its companions. Damaged ones are named at the end."""
     damaged = []
     for scan in inventory.register.present:
         if scan.content in inventory.batches.held and not scan.erased:

@@ -19,10 +19,12 @@ class PosedSolid(NamedTuple):
     member: int
     matrix: np.ndarray  # 4 x 4: its file's coordinates -> millimetres right, down and into its assembly's picture
     thickness_mm: float
+    centre: np.ndarray  # (3,), in its file's coordinates: it tells the piece from the others in that file
 
 
 def posed_solids(result: Result) -> Iterator[PosedSolid]:
     from archive_restore.geometry.poses import to_matrix  # it imports Numba
+    from archive_restore.geometry.relief import PX_PER_MM
 
     fragments = result.fragments
     stored = result.inventory.batches.fragments[fragments.stored_rows]
@@ -39,4 +41,6 @@ def posed_solids(result: Result) -> Iterator[PosedSolid]:
             translation_px = poses.translations[place] - rotation * stored["origin"][members[place]]
             in_plane = np.eye(4)
             in_plane[:2, [0, 1, 3]] = to_matrix((rotation / abs(rotation), translation_px / px_per_mm))
-            yield PosedSolid(assembly, members[place], in_plane @ slab.frame, slab.thickness_mm)
+            centre_mm = stored["centre"][members[place]] / PX_PER_MM
+            centre = np.linalg.solve(slab.frame, [centre_mm.real, centre_mm.imag, slab.thickness_mm / 2, 1])[:3]
+            yield PosedSolid(assembly, members[place], in_plane @ slab.frame, slab.thickness_mm, centre)

@@ -8,6 +8,7 @@ import numpy as np
 
 from archive_restore.geometry.curves import as_xy, inward_normals
 
+PX_PER_MM = 3  # of the picture of a slab's front
 ROWS_MM = np.arange(1.0, 25)  # the depth of each row below the front
 CONTOUR_ROW = 3  # 4 mm down
 

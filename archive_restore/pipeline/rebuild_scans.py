@@ -77,7 +77,7 @@ def _remains_without_header(raw: Mapping[str, bytes]) -> _Remains:
     for record in (record for record in records if not record.reason):
         column = "solids" if solid_kind(record.file) else "files"
         found = ScanFiles(raw.get(f"{column}/c/0", b"")[starts[column] : starts[column] + record.size], None)
-        if record.mask or _has_content(record, found):  # a content includes the mask, so that one is checked later
+        if record.companions or _has_content(record, found):  # a content includes them, so it is checked later
             files.append(found)
             starts[column] += record.size
     return _Remains(records, files, None)

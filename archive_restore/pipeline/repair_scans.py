@@ -13,7 +13,7 @@ from archive_restore.archive.spares import ORIGINAL_COLUMNS
 from archive_restore.errors import RestoreError
 from archive_restore.readers.file_names import solid_kind
 from archive_restore.results.scan_register import ScanRegister
-from archive_restore.stages.batch_writer import ScanFiles, front_of_solid
+from archive_restore.stages.batch_writer import ScanFiles, fronts_of_solid
 from archive_restore.stages.read_scans import fetch_files, files_of
 
 
@@ -29,7 +29,7 @@ def _from_originals(records: Sequence[Scan], column: str, layout: ColumnLayout, 
         candidates = [files.data, files.companion or b""]
         if column == "files" and solid_kind(scan.file):
             with suppress(RestoreError):
-                candidates.append(front_of_solid(scan, files)[0])
+                candidates.append(fronts_of_solid(scan, files)[0])
         for data in candidates:
             if fits_row(layout, row, data):
                 return data

@@ -37,7 +37,8 @@ def _closed(scans: list[Scan], listing: ScanListing) -> list[Scan]:
     if not scans or not isinstance(listing.folder, DiskFolder):
         return scans
     busy = _being_written()
-    return [scan for scan in scans if busy.isdisjoint({scan.url, f"{listing.folder.url}/{scan.mask}"})]
+    url = listing.folder.url
+    return [scan for scan in scans if busy.isdisjoint(f"{url}/{name}" for name in (scan.file, *scan.companions))]
 
 
 def settled_listings(take: Callable[[], ScanListing], quiet_seconds: float, stop: Event) -> Iterator[ScanListing]:

@@ -15,10 +15,10 @@ SIDE_WORDS: dict[str, Side] = {
 
 _CLUTTER_NAMES = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "readme", "license"}
 _DOCUMENT_SUFFIXES = {"txt", "md", "rtf", "doc", "docx", "odt", "html", "csv", "tsv", "xls", "xlsx", "ods"}
-_SIDECAR_SUFFIXES = {"json", "xml", "xmp", "log", "md5", "sha1", "sha256", "ini", "toml", "icc", "icm", "lnk", "mtl"}
+_SIDECAR_SUFFIXES = {"json", "xml", "xmp", "log", "md5", "sha1", "sha256", "ini", "toml", "icc", "icm", "lnk"}
 _UNFINISHED_SUFFIXES = {"part", "partial", "filepart", "crdownload", "tmp"}
 _CLUTTER_SUFFIXES = _DOCUMENT_SUFFIXES | _SIDECAR_SUFFIXES | _UNFINISHED_SUFFIXES
-_SOLID_SUFFIXES = {"ply", "obj", "stl"}
+_SOLID_SUFFIXES = {"ply", "obj", "stl", "glb", "gltf"}
 _CAMERA_RAW_SUFFIX = re.compile("3fr|arw|cr2|cr3|crw|dng|eip|fff|iiq|mos|nef|nrw|orf|pef|raf|raw|rw2|rwl|sr2|srw|x3f")
 
 # A word for a side has no letter beside it, and `r` or `v` no digit after it: `v2` is a version.

@@ -1,23 +1,57 @@
-"""3D files: meshes and point clouds, read by trimesh, as coloured points in millimetres."""
+"""A mesh or a point cloud, whatever file it came from: its units, and coloured points on its surface."""
 
 from __future__ import annotations
 
-import io
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from archive_restore.errors import ScanError
 
-if TYPE_CHECKING:
-    import trimesh
-
 MM_PER_UNIT = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4}
-PLAUSIBLE_MM = (10, 2000)  # a piece's longest side
+PLAUSIBLE_MM = (10, 2000)  # a scan's longest side
 POINTS_PER_MM2 = 3  # sampled from a mesh
 MOST_POINTS = 400_000
-LEAST_VERTICES = 4  # fewer enclose nothing
 PLASTER = (205, 198, 186)  # the colour of a scan that has none
+NO_TEXTURE = -1
+
+
+@dataclass(frozen=True)
+class Solid:
+    """In the file's own units. Its elements are the faces of a mesh, or the points of a cloud."""
+
+    vertices: np.ndarray  # (n, 3)
+    colours: np.ndarray  # (n, 3)
+    uv: np.ndarray  # (n, 2): each vertex's place on its texture, from the lower left
+    faces: np.ndarray  # (m, 3); a cloud has none
+    face_textures: np.ndarray  # (m,): each face's place in `textures`, or `NO_TEXTURE`
+    textures: tuple[np.ndarray, ...] = ()  # RGB
+    own_units: str = ""  # if its format has any
+    doubts: tuple[str, ...] = ()  # for the user to check
+
+    @property
+    def is_cloud(self) -> bool:
+        return not len(self.faces)
+
+    def centres(self) -> np.ndarray:
+        """(elements, 3)"""
+        return self.vertices if self.is_cloud else self.vertices[self.faces].mean(1)
+
+    def face_vectors(self) -> np.ndarray:
+        """(m, 3): normal to each face, and as long as its area."""
+        first, second, third = (self.vertices[corner] for corner in self.faces.T)
+        return np.cross(second - first, third - second) / 2
+
+    def only(self, elements: np.ndarray) -> Solid:
+        if self.is_cloud:
+            return self._with_vertices(elements)
+        used, corners = np.unique(self.faces[elements], return_inverse=True)
+        fewer = self._with_vertices(used)
+        return replace(fewer, faces=corners.reshape(-1, 3), face_textures=self.face_textures[elements])
+
+    def _with_vertices(self, kept: np.ndarray) -> Solid:
+        return replace(self, vertices=self.vertices[kept], colours=self.colours[kept], uv=self.uv[kept])
 
 
 class SurfacePoints(NamedTuple):
@@ -26,90 +60,68 @@ class SurfacePoints(NamedTuple):
     normals: np.ndarray | None  # (n, 3); a point cloud has none
 
 
-def load_solid(data: bytes, kind: str, texture: np.ndarray | None) -> trimesh.Trimesh | trimesh.PointCloud:
-    """In the file's own units. No other file is opened, whatever this one refers to."""
-    import trimesh
-
-    try:
-        scene = trimesh.load_scene(io.BytesIO(data), kind, process=False, skip_materials=True)
-        parts = list(scene.geometry.values())
-        solid = parts[0] if len(parts) == 1 else trimesh.util.concatenate(parts)
-    except Exception as error:  # its parsers raise whatever they run into
-        raise ScanError(f"the {kind.upper()} file is damaged or cut short ({error!r})") from error
-    if not isinstance(solid, trimesh.Trimesh | trimesh.PointCloud) or len(solid.vertices) < LEAST_VERTICES:
-        raise ScanError(f"the {kind.upper()} file holds no surface")
-    if not np.isfinite(solid.vertices).all():
-        raise ScanError("some of its coordinates are not numbers")
-    _apply_texture(solid, texture)
-    return solid
-
-
-def _apply_texture(solid: trimesh.Trimesh | trimesh.PointCloud, texture: np.ndarray | None) -> None:
-    """A solid that expects a texture and has none is left without colour."""
-    import trimesh
-    from PIL import Image
-
-    if not isinstance(solid.visual, trimesh.visual.TextureVisuals):
-        return
-    if texture is None or solid.visual.uv is None:
-        solid.visual = trimesh.visual.ColorVisuals(solid)
-    else:
-        solid.visual = trimesh.visual.TextureVisuals(solid.visual.uv, image=Image.fromarray(texture[..., :3]))
-
-
-def mm_per_unit(solid: trimesh.Trimesh | trimesh.PointCloud, units: str) -> float:
-    """These formats do not record their units, and a wrong guess would give wrong joins."""
-    units = units or "mm"
-    longest = float(solid.extents.max())
+def mm_per_unit(solid: Solid, stated_units: str) -> float:
+    """Most formats do not record their units, and a wrong guess would give wrong joins."""
+    longest = float(np.ptp(solid.vertices, axis=0).max())
     least_mm, most_mm = PLAUSIBLE_MM
     plausible_units = [name for name, mm in MM_PER_UNIT.items() if least_mm <= longest * mm <= most_mm]
+    if solid.own_units in plausible_units:
+        return MM_PER_UNIT[solid.own_units]
+    units = stated_units or solid.own_units or "mm"
     if units in plausible_units:
         return MM_PER_UNIT[units]
-    remedy = "export it in millimetres"
+    remedy = f"export it in {'metres' if solid.own_units else 'millimetres'}"
     if plausible_units:
         remedy = f"state its units, as with --units {plausible_units[0]}"
     raise ScanError(f"it is {longest:.3g} {units} across, which no fragment is: {remedy}")
 
 
-def surface_points(solid: trimesh.Trimesh | trimesh.PointCloud, mm: float) -> SurfacePoints:
-    """`mm` is the length of the file's unit."""
-    import trimesh
+class Sample(NamedTuple):
+    """Places spread evenly over a solid."""
 
-    if isinstance(solid, trimesh.PointCloud) or not len(solid.faces):
-        return _sample_cloud(solid, mm)
-    return _sample_mesh(solid, mm)
+    elements: np.ndarray  # (n,): that on which each lies
+    corners: np.ndarray  # (n, 3), or (n, 1) on a cloud: that element's vertices
+    weights: np.ndarray  # of those
 
-
-def _sample_cloud(cloud: trimesh.Trimesh | trimesh.PointCloud, mm: float) -> SurfacePoints:
-    chosen = np.random.default_rng(0).permutation(len(cloud.vertices))[:MOST_POINTS]
-    vertex_colours = np.asarray(cloud.visual.vertex_colors)  # type: ignore[union-attr]
-    has_colours = len(vertex_colours) == len(cloud.vertices)
-    colours = vertex_colours[chosen, :3] if has_colours else bare_plaster(len(chosen))
-    return SurfacePoints(cloud.vertices.view(np.ndarray)[chosen] * mm, colours, None)
+    def interpolate(self, vertex_values: np.ndarray) -> np.ndarray:
+        return np.einsum("pc,pcv->pv", self.weights, vertex_values[self.corners])
 
 
-def _sample_mesh(mesh: trimesh.Trimesh, mm: float) -> SurfacePoints:
+def sample_surface(solid: Solid, points_per_unit2: float, most: int) -> Sample:
     """Each face gets points in proportion to its area, at random places on it."""
-    import trimesh
-
-    count = min(int(mesh.area * mm**2 * POINTS_PER_MM2) + 1, MOST_POINTS)
-    area_so_far = np.cumsum(mesh.area_faces)
+    rng = np.random.default_rng(0)
+    if solid.is_cloud:
+        chosen = rng.permutation(len(solid.vertices))[:most]
+        return Sample(chosen, chosen[:, None], np.ones((len(chosen), 1)))
+    area_so_far = np.cumsum(np.linalg.norm(solid.face_vectors(), axis=1))
+    count = min(int(area_so_far[-1] * points_per_unit2) + 1, most)
     faces = np.searchsorted(area_so_far, (np.arange(count) + 0.5) * area_so_far[-1] / count)
-    corners = np.asarray(mesh.faces)[faces]
-    corner_weights = np.random.default_rng(0).dirichlet([1, 1, 1], count)
+    return Sample(faces, solid.faces[faces], rng.dirichlet([1, 1, 1], count))
 
-    def interpolate(vertex_values: np.ndarray) -> np.ndarray:
-        return np.einsum("pc,pcv->pv", corner_weights, np.asarray(vertex_values)[corners])
 
-    visual = mesh.visual
-    if isinstance(visual, trimesh.visual.TextureVisuals):
-        colours = trimesh.visual.uv_to_color(interpolate(visual.uv), visual.material.image)[:, :3]
-    elif visual is not None and visual.defined:
-        colours = interpolate(visual.vertex_colors[:, :3])
-    else:
-        colours = bare_plaster(count)
-    return SurfacePoints(interpolate(mesh.vertices) * mm, colours, np.asarray(mesh.face_normals)[faces])
+def surface_points(solid: Solid, mm: float) -> SurfacePoints:
+    """`mm` is the length of the file's unit."""
+    sample = sample_surface(solid, POINTS_PER_MM2 * mm**2, MOST_POINTS)
+    points_mm = sample.interpolate(solid.vertices) * mm
+    colours = sample.interpolate(solid.colours)
+    if solid.is_cloud:
+        return SurfacePoints(points_mm, colours, None)
+    if solid.textures:
+        uv = sample.interpolate(solid.uv)
+        for number, texture in enumerate(solid.textures):
+            painted = solid.face_textures[sample.elements] == number
+            colours[painted] = _look_up(texture, uv[painted])
+    vectors = solid.face_vectors()[sample.elements]
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return SurfacePoints(points_mm, colours, vectors / np.where(lengths > 0, lengths, 1))
+
+
+def _look_up(texture: np.ndarray, uv: np.ndarray) -> np.ndarray:
+    """A texture repeats beyond 0 and 1, as the tiles of photogrammetry need."""
+    u, v = np.where((uv < 0) | (uv > 1), uv % 1, uv).T
+    height, width = texture.shape[:2]
+    return texture[np.rint((1 - v) * (height - 1)).astype(int), np.rint(u * (width - 1)).astype(int)]
 
 
 def bare_plaster(count: int) -> np.ndarray:
-    return np.tile(PLASTER, (count, 1))
+    return np.tile(np.array(PLASTER, np.uint8), (count, 1))

@@ -9,6 +9,7 @@ import numpy as np
 
 from archive_restore.errors import ScanError
 
+THINNEST_MM = 4.5  # a slab must reach past its contour
 SAMPLE_POINTS = 6000  # that the faces are fitted to
 LEAST_POINTS = 500
 TRIAL_PLANES = 400  # each through three random points
@@ -38,6 +39,17 @@ _FIT_ROUNDS = (
 )
 
 
+class Plane(NamedTuple):
+    axes: np.ndarray  # (3, 3): two that lie in it, and its normal
+    origin: np.ndarray
+
+    def heights(self, points: np.ndarray) -> np.ndarray:
+        return (points - self.origin) @ self.axes[2]
+
+    def flipped(self) -> Plane:
+        return Plane(-self.axes, self.origin)
+
+
 @dataclass(frozen=True)
 class Face:
     axes: np.ndarray  # (3, 3): right, down, and into the slab
@@ -59,13 +71,18 @@ def find_front(points: np.ndarray) -> Face:
     """The plane with the most points gives the slab's lie. Of its two faces, the painted one is the smoother."""
     rng = np.random.default_rng(0)
     sample = points[rng.permutation(len(points))[:SAMPLE_POINTS]]
-    normal = _dominant_normal(sample, rng)
+    plane = dominant_plane(sample, rng)
+    if plane is None:
+        raise ScanError("it has no flat face, or too few points to show one")
+    normal = plane.axes[2]
     faces = [_fit_face(sample, inward) for inward in (normal, -normal)]
     return min(faces, key=lambda face: face.roughness_mm)
 
 
-def _dominant_normal(sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """By RANSAC."""
+def dominant_plane(sample: np.ndarray, rng: np.random.Generator) -> Plane | None:
+    """By RANSAC, among points in random order."""
+    if len(sample) < LEAST_POINTS:
+        return None
     first, second, third = sample[rng.integers(len(sample), size=(TRIAL_PLANES, 3))].swapaxes(0, 1)
     normals = np.cross(second - first, third - first)
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-12
@@ -73,14 +90,13 @@ def _dominant_normal(sample: np.ndarray, rng: np.random.Generator) -> np.ndarray
     on_plane = np.abs(voters @ normals.T - (first * normals).sum(1)) < FLAT_MM
     is_plane = np.linalg.norm(normals, axis=1) > 0.5  # three points in a line span none
     shares = np.where(is_plane, on_plane.mean(0), 0)
-    if len(sample) < LEAST_POINTS or shares.max() < LEAST_FRONT_SHARE:
-        raise ScanError("it has no flat face, or too few points to show one")
+    if shares.max() < LEAST_FRONT_SHARE:
+        return None
     inliers = voters[on_plane[:, shares.argmax()]]
-    _, _, normal = _principal_axes(inliers - inliers.mean(0))
-    return normal
+    return Plane(principal_axes(inliers - inliers.mean(0)), inliers.mean(0))
 
 
-def _principal_axes(centred: np.ndarray) -> np.ndarray:
+def principal_axes(centred: np.ndarray) -> np.ndarray:
     """(3, 3), from the widest spread to the narrowest."""
     return np.linalg.svd(centred, full_matrices=False).Vh
 
@@ -107,7 +123,7 @@ def _fit_face(points: np.ndarray, inward: np.ndarray) -> Face:
 
 
 def _face_axes(centred: np.ndarray, inward: np.ndarray) -> np.ndarray:
-    right, _, normal = _principal_axes(centred)
+    right, _, normal = principal_axes(centred)
     if normal @ inward < 0:
         normal = -normal
     return np.array([right, np.cross(normal, right), normal])

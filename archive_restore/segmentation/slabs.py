@@ -12,15 +12,13 @@ from scipy.spatial import cKDTree
 
 from archive_restore.errors import ScanError
 from archive_restore.geometry.curves import as_xy, inward_normals, resampled, signed_area, smoothed
-from archive_restore.geometry.relief import CONTOUR_ROW, ROWS_MM, Relief, Slab
+from archive_restore.geometry.relief import CONTOUR_ROW, PX_PER_MM, ROWS_MM, Relief, Slab
 from archive_restore.segmentation.morphology import as_complex, disc
-from archive_restore.segmentation.slab_fronts import Face, find_front
+from archive_restore.segmentation.slab_fronts import THINNEST_MM, Face, find_front
 from archive_restore.segmentation.slab_pictures import believable_colours, draw_front
 
-PX_PER_MM = 3
 STEP_MM = 0.5  # along the contour
 CONTOUR_DEPTH_MM = ROWS_MM[CONTOUR_ROW]
-THINNEST_MM = 4.5  # a slab must reach past its contour
 THICKNESS_PERCENTILE = 97  # of the depths, which leaves out stray points
 PAINT_DEPTH_MM = 2  # points less deep give the picture its colours
 SIDE_DEPTH_MM = 0.4  # points deeper may be of the fracture face

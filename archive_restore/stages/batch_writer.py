@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -29,8 +29,9 @@ from archive_restore.readers.file_names import solid_kind
 if TYPE_CHECKING:
     from archive_restore.geometry.relief import Slab
     from archive_restore.segmentation.detections import Cutout
+    from archive_restore.segmentation.slab_sheets import Sheet
 
-# Ragged columns. For a 3D scan, `files` holds the picture of its front, and `solids` the file.
+# Ragged columns. For a 3D scan, `files` holds the picture of its fronts, and `solids` the file.
 ROW_FOR_EACH_SCAN = ("files", "previews", "mask_files", "solids", "textures")
 ROW_FOR_EACH_FRAGMENT = ("masks", "hulls", "slabs")
 _ONLY_IF_USED = ("mask_files", "solids", "textures")
@@ -39,23 +40,22 @@ NO_ROWS = [np.empty(0, np.uint8)]  # a ragged column cannot be empty
 
 class ScanFiles(NamedTuple):
     data: bytes
-    companion: bytes | None  # its mask file, or a 3D scan's texture
+    companion: bytes | None  # its mask file, a 3D scan's texture, or the packed files that one refers to
 
 
-def front_of_solid(scan: Scan, files: ScanFiles) -> tuple[bytes, Slab]:
-    """A PNG of a 3D scan's painted face, and the rest of what is known of the slab."""
+def fronts_of_solid(scan: Scan, files: ScanFiles) -> tuple[bytes, Sheet]:
+    """A PNG of the painted faces in a 3D scan, and all else that is known of them."""
     import pyvips
 
-    from archive_restore.readers.decode import decode
-    from archive_restore.readers.meshes import load_solid, mm_per_unit, surface_points
-    from archive_restore.segmentation.slabs import PX_PER_MM, find_slab
+    from archive_restore.geometry.relief import PX_PER_MM
+    from archive_restore.readers.mesh_formats import load_solid
+    from archive_restore.readers.meshes import mm_per_unit
+    from archive_restore.segmentation.slab_sheets import find_sheet
 
-    texture = decode(files.companion).pixels if files.companion else None
-    solid = load_solid(files.data, solid_kind(scan.file), texture)
-    mm = mm_per_unit(solid, scan.units)
-    front, slab = find_slab(*surface_points(solid, mm))
-    picture = pyvips.Image.new_from_array(front, interpretation="srgb").copy(xres=PX_PER_MM, yres=PX_PER_MM)
-    return picture.pngsave_buffer(compression=1), replace(slab, frame=slab.frame @ np.diag([mm, mm, mm, 1]))
+    solid = load_solid(files.data, solid_kind(scan.file), files.companion)
+    sheet = find_sheet(solid, mm_per_unit(solid, scan.units))
+    picture = pyvips.Image.new_from_array(sheet.picture, interpretation="srgb").copy(xres=PX_PER_MM, yres=PX_PER_MM)
+    return picture.pngsave_buffer(compression=1), sheet
 
 
 def _cover(weights: Weights, pixels: np.ndarray, backing: np.ndarray) -> np.ndarray:
@@ -114,17 +114,21 @@ class BatchWriter:
         from archive_restore.readers.decode import decode
         from archive_restore.segmentation.cutouts import find_cutouts
 
-        slab = None
+        sheet = None
         kept = {"files": files.data, "mask_files": files.companion}
         if solid_kind(scan.file):
-            front, slab = front_of_solid(scan, files)
-            kept = {"files": front, "solids": files.data, "textures": files.companion}
+            fronts, sheet = fronts_of_solid(scan, files)
+            kept = {"files": fronts, "solids": files.data, "textures": files.companion}
         decoded = decode(kept["files"] or b"")
-        found = find_cutouts(decoded.pixels, _mask_pixels(kept.get("mask_files")), partial(_cover, weights))
+        if sheet:
+            found = sheet.found
+        else:
+            found = find_cutouts(decoded.pixels, _mask_pixels(files.companion), partial(_cover, weights))
         if decoded.unread_pages:
             advice = f"{decoded.unread_pages} more pages in this file, not read: save each on its own"
             found.note_whole(advice, decoded.pixels)
-        self._fragments += [_fragment(scan.content, decoded.pixels, cutout, slab) for cutout in found.cutouts]
+        cuts = zip_longest(found.cutouts, sheet.slabs if sheet else ())
+        self._fragments += [_fragment(scan.content, decoded.pixels, cutout, slab) for cutout, slab in cuts]
         self._contents.append((scan.content, decoded.dpi, bool(found.preview)))
         self._notes += [{"content": scan.content, **vars(note)} for note in found.notes]
         kept["previews"] = found.preview

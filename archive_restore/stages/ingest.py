@@ -53,7 +53,8 @@ def _batches(scans: ScanShelf, listed: int) -> Iterator[ScanShelf]:
     size = 0
     for end, scan in enumerate(scans, start=1):
         size += scan.size
-        if end - first == most or size >= BYTES_PER_BATCH or end == len(scans):
+        is_full = end - first == most or size >= BYTES_PER_BATCH or scan.attached  # those may be far larger than it
+        if is_full or end == len(scans):
             yield scans[first:end]
             first = end
             size = 0

@@ -17,6 +17,7 @@ from archive_restore.errors import ScanError, WeightsError, rejection_cause
 from archive_restore.meters import observe
 from archive_restore.models.weights import Weights
 from archive_restore.readers.file_names import is_camera_raw, solid_kind
+from archive_restore.readers.mesh_references import pack_attachments
 from archive_restore.readers.meshes import MM_PER_UNIT
 from archive_restore.results.fragment_reader import find_ids
 from archive_restore.runtime.preflight import unseen
@@ -67,7 +68,7 @@ def _refusal(scan: Scan) -> str:
 
 def fetch_files(source: Folder, scans: Sequence[Scan]) -> dict[str, bytes | OSError]:
     """The scans' files and their companions, by name."""
-    names = [name for scan in scans if not _refusal(scan) for name in (scan.file, scan.mask) if name]
+    names = sorted({name for scan in scans if not _refusal(scan) for name in (scan.file, *scan.companions)})
     return dict(zip(names, source.read([Span(name) for name in names]), strict=True))
 
 
@@ -75,13 +76,17 @@ def files_of(scan: Scan, fetched: Mapping[str, bytes | OSError]) -> ScanFiles:
     """Raises the `OSError` of one that could not be read."""
     if reason := _refusal(scan):
         raise ScanError(reason)
-    data = fetched[scan.file]
-    companion = fetched.get(scan.mask)
-    if isinstance(data, OSError):
-        raise data
-    if isinstance(companion, OSError):
-        raise companion
-    return ScanFiles(data, companion)
+
+    def bytes_of(name: str) -> bytes:
+        data = fetched[name]
+        if isinstance(data, OSError):
+            raise data
+        return data
+
+    data = bytes_of(scan.file)
+    if scan.attached:
+        return ScanFiles(data, pack_attachments({key: bytes_of(name) for key, name in scan.attached.items()}))
+    return ScanFiles(data, bytes_of(scan.mask) if scan.mask else None)
 
 
 def read_batch(context: ReadContext, known: np.ndarray, label: Label, scans: Sequence[Scan]) -> ReadBatch:

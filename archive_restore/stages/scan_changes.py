@@ -110,7 +110,7 @@ def find_changes(inventory: Inventory, listing: ScanListing) -> Changes:
             changed.append(listed)
             continue
         any_is_still_whole |= was_whole
-        stated = as_stated(replace(last, file=listed.file, mask=listed.mask), listing)
+        stated = as_stated(replace(last, file=listed.file, mask=listed.mask, attached=listed.attached), listing)
         if stated != last:
             amended.append(stated)
 

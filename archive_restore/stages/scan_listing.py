@@ -14,12 +14,14 @@ from archive_restore.archive.scan_records import Scan
 from archive_restore.errors import CatalogueError, RestoreError, SettingsError
 from archive_restore.materials.registry import material_named
 from archive_restore.readers.catalogue import DPI_RANGE, Details, read_catalogue_rows
-from archive_restore.readers.file_names import find_masks, find_textures, is_clutter
+from archive_restore.readers.file_names import find_masks, is_clutter
+from archive_restore.readers.mesh_references import is_library
 from archive_restore.readers.meshes import MM_PER_UNIT
 from archive_restore.readers.table_rows import MAX_BYTES
 from archive_restore.results.export_ledger import OUTPUT_MARK, exported_files
 from archive_restore.results.scan_shelf import ScansByUrl
 from archive_restore.stages.cataloguing import WaitingRow, split_catalogue
+from archive_restore.stages.mesh_listing import find_mesh_files
 
 # An archive's own files, wherever it lies. Those of its manifests and verdicts are passed over as JSON.
 _IN_AN_ARCHIVE = re.compile(r"(^|/)(segments|spares|damaged)/[0-9a-f]{12}-[0-9a-f]{16}/")
@@ -72,24 +74,28 @@ def _users_files(folder: Folder) -> list[Listed]:
     ]
 
 
-def _listed_scan(folder: Folder, file: Listed, companion: Listed | None = None) -> Scan:
-    url = f"{folder.url}/{file.name}"
-    if not companion:
-        return Scan(url, file.name, file.size, file.stamp)
-    return Scan(url, file.name, file.size, f"{file.stamp} {companion.size} {companion.stamp}", mask=companion.name)
+def _listed_scan(folder: Folder, file: Listed) -> Scan:
+    return Scan(f"{folder.url}/{file.name}", file.name, file.size, file.stamp)
 
 
 def list_scans(folder: Folder) -> ScanListing:
     files = _users_files(folder)
-    names = [file.name for file in files]
-    companion_of = find_masks(names) | find_textures(names)
-    companion_names = set(companion_of.values())
+    attachments, textures = find_mesh_files(folder, [file.name for file in files])
+    files_but_libraries = [file for file in files if not is_library(file.name)]
+    masks = find_masks([file.name for file in files_but_libraries]) | textures
+    companion_names = {*masks.values(), *(name for attached in attachments.values() for name in attached.values())}
     companions = {file.name: file for file in files if file.name in companion_names}
-    scans = (
-        _listed_scan(folder, file, companions.get(companion_of.get(file.name, "")))
-        for file in files
-        if file.name not in companions
-    )
+
+    def with_companions(scan: Scan) -> Scan:
+        if scan.file in attachments:  # stamped apart from a lone texture, which is stored in another way
+            scan = replace(scan, stamp=f"{scan.stamp} with", attached=attachments[scan.file])
+        elif scan.file in masks:
+            scan = replace(scan, mask=masks[scan.file])
+        for name in scan.companions:
+            scan = replace(scan, stamp=f"{scan.stamp} {companions[name].size} {companions[name].stamp}")
+        return scan
+
+    scans = (with_companions(_listed_scan(folder, file)) for file in files_but_libraries if file.name not in companions)
     return ScanListing(
         folder, ScansByUrl(scans), ScansByUrl(_listed_scan(folder, file) for file in companions.values())
     )
