@@ -31,9 +31,10 @@ class NetworkSettings:
     trunk_width: int = 128
     trunk_layers: int = 5
     descriptor_width: int = 64
-    decoder_layers: int = 2
+    decoder_layers: int = 1
     decoder_heads: int = 4
     scorer_width: int = 16
+    close_look_width: int = 64
     segmenter_width: int = 16
     relief_layers: int = 2  # of the branch that reads a slab's fracture face
 
@@ -92,6 +93,7 @@ class AssemblySettings:
     thresholds: tuple[float, ...] = (0.98, 0.9, 0.7)
     pair_network: bool = True
     group_matching: bool = True
+    loops: bool = True
     overlap_veto: bool = True
     joint_refinement: bool = True
     ribbon_matcher: bool = True

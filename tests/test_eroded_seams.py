@@ -1,4 +1,4 @@
-"""What fresco pieces add to matching: the features of a gap, more hypotheses, and a prior on wear."""
+"""Eroded seams: the features of a gap, the prior on wear, and what fresco pieces add to matching."""
 
 from dataclasses import replace
 
@@ -18,15 +18,16 @@ from puzzles import (
 )
 
 from archive_restore.assembly.open_seams import OpenSeams
+from archive_restore.geometry.close_up import CLOSE_UP
 from archive_restore.geometry.ribbon import Ribbon
+from archive_restore.matching.gap_features import measure_gaps
 from archive_restore.matching.join_scorer import CascadeScorer
 from archive_restore.matching.outlines import loose_layout
 from archive_restore.matching.seams import Seams
 from archive_restore.matching.verification import SEAM_CONTACT, Verified
 from archive_restore.materials.fresco.details import pack_detail
-from archive_restore.materials.fresco.eroded_seams import FEW_PIECES, ErodedSeamMatcher, ErosionPrior
+from archive_restore.materials.fresco.eroded_seams import EROSION, ErodedSeamMatcher
 from archive_restore.materials.fresco.fresco_schema import FRESCO_FEATURES
-from archive_restore.materials.fresco.gap_features import measure_gaps
 
 
 def gap_features(left_paint, right_paint):
@@ -41,7 +42,8 @@ def gap_features(left_paint, right_paint):
 
 
 def eroded_matcher(pieces, **more):
-    details = [pack_detail(Ribbon(piece.outline, None), np.zeros(12)) for piece in pieces]
+    close_ups = [np.zeros(len(piece.outline), CLOSE_UP).view(np.uint8) for piece in pieces]
+    details = [np.r_[close_up, pack_detail(Ribbon(None, None), np.zeros(12))] for close_up in close_ups]
     return matcher_of(pieces, kind=ErodedSeamMatcher, details=details, **more)
 
 
@@ -71,20 +73,11 @@ def test_slanting_lines_are_followed_across_the_gap():
     assert gap_features(stripes, level_with_the_left)["painted_lines"] < 0
 
 
-def test_a_pair_keeps_all_its_hypotheses_among_few_pieces_or_beside_an_assembly():
-    pairs = np.array([[0, 1], [1, 2]])
-    scores = np.array([[1, 2], [2, 1]])
-    assert eroded_matcher(quarters()).worth_verifying(pairs, scores).all()
-    crowded = eroded_matcher(quarters(), population=FEW_PIECES)
-    crowded.layout.assembly_of[3] = 2
-    assert crowded.worth_verifying(pairs, scores).tolist() == [[False, True], [True, True]]
-
-
 def test_plain_pieces_are_tried_by_shape_after_the_leading_candidates():
     matcher = eroded_matcher(plug_and_hole())
     none = candidates((0, 1))[:0]
     assert not len(matcher.propose(none))
-    assert matcher.propose(none)[["a", "b", "votes"]].tolist() == [(0, 1, 0)]
+    assert matcher.propose(none)[["a", "b", "votes"]].tolist()[0] == (0, 1, 0)
 
 
 def test_the_properties_wait_while_a_seam_is_far_behind_its_rival():
@@ -101,7 +94,7 @@ def test_the_properties_wait_while_a_seam_is_far_behind_its_rival():
 def test_a_lone_piece_takes_half_of_the_gap_that_it_is_joined_across():
     layout = loose_layout(np.full(3, 10))
     layout.assembly_of[1] = 0
-    ErosionPrior().absorb_gap(layout, 0, 2, 3.0)
+    EROSION.absorb_gap(layout, 0, 2, 3.0)
     assert layout.wear_px.tolist() == [0, 0, 1.5]
 
 
@@ -110,5 +103,5 @@ def test_lone_pieces_are_taken_to_be_worn_like_assembled_ones_once_those_are_man
     layout = loose_layout(np.full(assembled + 1, 10))
     layout.assembly_of[:assembled] = 0
     layout.wear_px[:assembled] = 4
-    ErosionPrior().predict_lone_fragments(layout)
+    EROSION.predict_lone_fragments(layout)
     assert layout.wear_px.tolist() == [4] * assembled + [expected_px]

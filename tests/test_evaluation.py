@@ -30,6 +30,22 @@ def test_a_truth_with_poses_and_a_tolerance_is_scored_by_pose(tmp_path):
     assert figures["calibration_error"] == pytest.approx((0.1 + 0.6 + 0.2) / 3)
 
 
+@pytest.mark.parametrize(
+    ("pose", "better_rows", "expected"),
+    [
+        ("angle=0 x=10 y=2", 2, 1),
+        ("angle=0 x=10 y=2", 3, 0.5),
+        ("angle=0 x=10 y=9", 0, 0.5),
+        ("angle=9 x=18 y=0", 0, 0.5),
+    ],
+)
+def test_a_suggestion_counts_if_it_is_near_the_top_and_in_the_true_pose(tmp_path, pose, better_rows, expected):
+    write_set(tmp_path, tolerance=5)
+    wrong = "f2,f3,0.5,0,angle=180 x=0 y=0\n" * better_rows
+    (tmp_path / "joins.csv").write_text(f"a,b,probability,used,pose\nf1,f2,0.9,1,\n{wrong}f2,f3,0.2,0,{pose}\n")
+    assert evaluate_export(tmp_path, tmp_path, None, None)["suggested_recall"] == expected
+
+
 @pytest.mark.parametrize("fields", [{}, {"tolerance": 0}, {"tolerance": 5, "with_poses": False}])
 def test_any_other_truth_is_scored_by_order(tmp_path, fields):
     write_set(tmp_path, **fields)

@@ -7,7 +7,10 @@ from typing import Protocol
 import numpy as np
 
 from archive_restore.assembly.found_joins import LEAST_REPORTED
+from archive_restore.matching.seams import fragment_pairs
 from archive_restore.settings import AssemblySettings
+
+NEAR_SHARE_OF_VOTES = 0.3
 
 
 class Assembler(Protocol):
@@ -32,6 +35,15 @@ class Assembler(Protocol):
         """Brings the layout up to date, if the assembler does not keep it so."""
 
 
+def _leading(candidates: np.ndarray, settings: AssemblySettings) -> np.ndarray:
+    """Each fragment's first few, and any that come near its best: no join is sure before its rivals have been seen."""
+    pairs = fragment_pairs(candidates)
+    most_votes = np.zeros(pairs.max() + 1)
+    np.maximum.at(most_votes, pairs, candidates["votes"][:, None])
+    comes_near = candidates["votes"] >= NEAR_SHARE_OF_VOTES * most_votes[pairs].min(1)
+    return comes_near | (candidates["rank"] < settings.leading_candidates)
+
+
 def assemble(
     assembler: Assembler,
     candidates: np.ndarray,
@@ -43,7 +55,7 @@ def assemble(
     The leading candidates go first: their sure joins decide most of the others before those cost anything.
     """
     if len(candidates):
-        is_leading = candidates["rank"] < settings.leading_candidates
+        is_leading = _leading(candidates, settings)
         assembler.add_candidates(candidates[is_leading])
         assembler.join(sure_only=True)
         assembler.add_candidates(candidates[~is_leading])

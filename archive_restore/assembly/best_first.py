@@ -20,7 +20,7 @@ from archive_restore.matching.join_scorer import JoinScorer
 from archive_restore.matching.outlines import pair_pose
 from archive_restore.matching.reverse_sides import gather_backs
 from archive_restore.matching.seam_matcher import SeamMatcher
-from archive_restore.matching.seams import POSE_HYPOTHESIS
+from archive_restore.matching.seams import POSE_HYPOTHESIS, fragment_pairs, is_best_of_its_pair
 
 SMALL_ASSEMBLY = 4  # the fragments of one no larger than this still count as lacking a place
 
@@ -48,17 +48,22 @@ class OutlineAssembler:
         self.open = OpenSeams(matcher, scorer)
         self.merger = Merger(matcher, wear)
         self.proposed = np.empty(0, POSE_HYPOTHESIS)  # each as its pair alone would have it, vetoed or not
+        self.runners_up = np.empty(0, POSE_HYPOTHESIS)  # a pair's other hypotheses, which wait for `_look_further`
         self.made = [np.empty(0, FOUND)]
         gather_backs(self.outlines, self.layout)
         self._close(np.flatnonzero(self.layout.assembly_sizes() > 1))
 
     def add_candidates(self, candidates: np.ndarray) -> None:
         hypotheses = self.matcher.propose(candidates)
-        self.proposed = np.concatenate([self.proposed, hypotheses], dtype=POSE_HYPOTHESIS)
-        self.open.add(hypotheses)
+        is_best = is_best_of_its_pair(hypotheses)
+        self.proposed = np.concatenate([self.proposed, hypotheses[is_best]], dtype=POSE_HYPOTHESIS)
+        self.runners_up = np.concatenate([self.runners_up, hypotheses[~is_best]], dtype=POSE_HYPOTHESIS)
+        self.open.add(hypotheses[is_best])
 
     def join(self, sure_only: bool) -> None:
         while True:
+            if not sure_only and not len(self._next_joins(sure_only=True)):
+                self._look_further()
             rows = self._next_joins(sure_only)
             if len(rows):
                 self._make(rows)
@@ -77,6 +82,16 @@ class OutlineAssembler:
 
     def finish(self) -> None:
         """The layout is always up to date."""
+
+    def _look_further(self) -> None:
+        """Spends more on what the sure joins have left. A worn seam is often outscored, until a loop bears it out."""
+        lacks_a_place = self.layout.assembly_sizes() <= SMALL_ASSEMBLY
+        wanted = self.runners_up[lacks_a_place[fragment_pairs(self.runners_up)].any(1)]
+        self.runners_up = self.runners_up[:0]
+        if len(wanted):
+            self.open.add(wanted)
+        if self.settings.loops:
+            self.open.look_for_loops()
 
     def _next_joins(self, sure_only: bool) -> np.ndarray:
         """The rows of the open seams to join next. Those that may be borders come after all others."""

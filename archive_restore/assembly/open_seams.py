@@ -5,17 +5,22 @@ from __future__ import annotations
 from functools import partial
 
 import numpy as np
+from scipy.special import logit
 
 from archive_restore.assembly.found_joins import contest, found_joins
 from archive_restore.matching.constraints import pair_keys
 from archive_restore.matching.join_scorer import JoinScorer, ScorerInput
+from archive_restore.matching.loop_features import LOOP_RECORD, measure_loops
 from archive_restore.matching.rivals import rival_scores
 from archive_restore.matching.seam_matcher import SeamMatcher
-from archive_restore.matching.seam_windows import cut_windows
 from archive_restore.matching.seams import POSE_HYPOTHESIS
 
 RESCORING_DRIFT = 0.1  # a seam keeps its probability until its `rival_share` or `lone_share` has moved this far
 CONTEST_TEMPERATURE = 2  # in units of a seam's score
+CLOSE_RIVAL_SHARE = 0.75  # of a seam's score: a rival with this much may have the very same shape
+NETWORK_FLOOR = -4.0  # a rival with a lower logit, or none, is no rival in the pair network's eyes
+NETWORK_LEAD_DRIFT = 0.5
+LEAST_FOR_LOOPS = 0.004  # a seam that is less likely by itself is not tried in loops
 
 
 class OpenSeams:
@@ -24,6 +29,7 @@ class OpenSeams:
         self.scorer = scorer
         self.seams = matcher.verify(np.empty(0, POSE_HYPOTHESIS))
         self.probabilities = np.empty(0)
+        self.without_loops = np.empty(0)  # each seam's probability before it was tried in loops
         self.rivals = np.empty((0, 2))  # see `rival_scores`
 
     def add(self, hypotheses: np.ndarray) -> None:
@@ -39,6 +45,17 @@ class OpenSeams:
         hypotheses = self.seams.hypotheses
         stale = np.isin(hypotheses["a"], changed) | np.isin(hypotheses["b"], changed)
         self._verify_again(stale, np.empty(0, POSE_HYPOTHESIS))
+
+    def look_for_loops(self) -> None:
+        """Tries the seams that have not been tried yet in loops through a third piece, and scores them again."""
+        features = self.seams.features
+        rows = np.flatnonzero(self.without_loops >= LEAST_FOR_LOOPS)
+        before = features.records(LOOP_RECORD, rows)
+        loops = before.copy()
+        log_odds = logit(self.without_loops[rows])
+        measure_loops(self.matcher.outlines, self.matcher.layout, self.seams.hypotheses[rows], log_odds, loops)
+        features.fill(loops, rows)
+        self._score(rows[loops != before])
 
     def as_joins(self, rows: np.ndarray, used: bool = False) -> np.ndarray:
         """Of `FOUND`."""
@@ -60,6 +77,7 @@ class OpenSeams:
         fresh = self.matcher.verify(hypotheses)
         self.seams = self.seams.select(~stale).followed_by(fresh)
         self.probabilities = np.concatenate([self.probabilities[~stale], np.zeros(len(fresh.hypotheses))])
+        self.without_loops = np.concatenate([self.without_loops[~stale], np.zeros(len(fresh.hypotheses))])
         if len(self.probabilities):
             self._score(self._update_context())
 
@@ -68,7 +86,7 @@ class OpenSeams:
         layout = self.matcher.layout
         features = self.seams.features
         scores = self.seams.hypotheses["score"]
-        self.rivals = rival_scores(self.seams, len(layout.free))
+        self.rivals = rival_scores(self.seams, scores, len(layout.free))
         rival_share = (self.rivals.mean(1) / scores).astype(np.float32)
         lone_share = np.float32(np.mean(layout.assembly_sizes() == 1))
 
@@ -83,10 +101,33 @@ class OpenSeams:
         features["lone_share"][rows] = lone_share
         return rows
 
+    def _update_network_leads(self) -> np.ndarray:
+        """Returns the rows whose lead in the pair network's eyes is new, or has drifted."""
+        features = self.seams.features
+        has_logit = ~np.isnan(features["network"])
+        if not has_logit.any():
+            return np.empty(0, int)
+        standings = np.fmax(features["network"], NETWORK_FLOOR) - NETWORK_FLOOR
+        leads = standings - rival_scores(self.seams, standings, len(self.matcher.layout.free)).max(1)
+        is_steady = np.abs(leads - features["network_lead"]) < NETWORK_LEAD_DRIFT
+        rows = np.flatnonzero(has_logit & ~is_steady)
+        features["network_lead"][rows] = leads[rows]
+        return rows
+
     def _score(self, rows: np.ndarray) -> None:
+        """Once the pair network has looked at the doubtful ones, they are scored again beside their rivals."""
+        self.matcher.measure_before_scoring(self.seams, rows)
+        self._ask_scorer(rows)
+        self._ask_scorer(self._update_network_leads())
+
+    def _ask_scorer(self, rows: np.ndarray) -> None:
         if not len(rows):
             return
         seams = self.seams
-        self.matcher.measure_before_scoring(seams, rows)
-        windows = partial(cut_windows, self.matcher.outlines, seams)
-        self.probabilities[rows] = self.scorer(ScorerInput(seams.hypotheses, seams.features.values, windows), rows)
+        contested = seams.features["best_rival_share"] > CLOSE_RIVAL_SHARE
+        scored = ScorerInput(
+            seams.hypotheses, seams.features.values, partial(self.matcher.pair_input, seams), contested
+        )
+        self.probabilities[rows] = self.scorer(scored, rows)
+        untried = rows[np.isnan(seams.features["loop_support"][rows])]
+        self.without_loops[untried] = self.probabilities[untried]

@@ -15,6 +15,7 @@ from archive_restore.evaluation.curve_plots import draw_curves
 from archive_restore.evaluation.exported_tables import JoinRow, read_joins, read_placements, read_solid_poses
 from archive_restore.evaluation.ranking_curves import Curve, area_under_roc, precision_recall, reliability
 from archive_restore.evaluation.scoring import Placed, identify, in_the_plane, right_pairs, score, share
+from archive_restore.evaluation.suggested_pairs import suggested_recall
 from archive_restore.evaluation.truth import Pair, Truth, read_truth
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.output_ids import fragment_name
@@ -56,6 +57,8 @@ def evaluate_export(set_folder: Path, result: Path, archive: Archive | None, plo
         rankings = _rankings(truth, joins)
         calibration = reliability(joins.probabilities, joins.right)
         figures |= _fine_figures(truth, joins)
+        if not truth.gives_only_order and not truth.solids:
+            figures["suggested_recall"] = suggested_recall(truth, comparison.placed, joins.rows)
         for ranking in rankings:
             figures[f"{ranking.prefix}precision_at_half_recall"] = ranking.curve.precision_at(0.5)
             figures[f"{ranking.prefix}recall_at_precision_95"] = ranking.curve.recall_at(0.95)

@@ -11,7 +11,8 @@ import numpy as np
 
 from archive_restore.errors import RestoreError
 from archive_restore.evaluation.truth import Pair, Placement
-from archive_restore.geometry.poses import from_matrix
+from archive_restore.geometry.poses import Pose, from_matrix
+from archive_restore.readers.verdict_table import parse_pose
 
 _Parsed = TypeVar("_Parsed")
 
@@ -21,6 +22,7 @@ class JoinRow(NamedTuple):
     probability: float
     used: bool
     ribbon_error: float  # NaN where the ribbon-matcher gave none
+    pose: Pose | None  # of a row that is not used: from the second's file to the first's
 
 
 def read_placements(path: Path) -> list[Placement]:
@@ -43,6 +45,7 @@ def read_joins(path: Path, true_names: dict[str, str]) -> list[JoinRow]:
             probability=float(row["probability"]),
             used=row["used"] == "1",
             ribbon_error=float(row.get("ribbon_error") or "nan"),
+            pose=parse_pose(row["pose"])[:2] if row.get("pose") else None,
         )
 
     return [join for join in _read_table(path, "joins", parse) if join]

@@ -11,6 +11,7 @@ from archive_restore.models.trees import reason_code
 
 _WORDS = {  # the first pattern that a feature's name fits
     "network": "the close look of the pair network",
+    "^loop_": "how a third piece fits against both",
     "^back_": "the other side of the sheet",
     "lead|rival|prominence": "how it compares with rivals for the same edge",
     "votes": "how it compares with the rest of the archive",
@@ -22,7 +23,7 @@ _WORDS = {  # the first pattern that a feature's name fits
     "colour|^front_|reflection": "how the colours match",
     "thickness": "how the thicknesses match",
     "^ribbon": "how the fracture faces fit",
-    "junction|convexity": "the corners and outline that the two make together",
+    "junction|convexity|_end_|^ends_": "the corners and outline that the two make together",
     "gap": "the gap between the edges",
     "length|outline_share|pairs|strong_nodes|area_fraction": "the length of the seam",
     "slip|drift": "how far the edges slip along each other",

@@ -221,11 +221,21 @@ class Tables:
                 "verdict": [ANSWER_WORDS[answer] for answer in answers[chosen].tolist()],
                 "reasons": list(starmap(_reasons, np.c_[materials, rows["reasons"]].tolist())),
                 "ribbon_error": np.where(rows["ribbon_error"] >= 0, rows["ribbon_error"], np.nan).tolist(),
+                "pose": self._suggested_poses(rows),
             }
             if self._catalogue.exists:
                 part["a_inventory"] = self._inventory_numbers(*joins.a[chosen])
                 part["b_inventory"] = self._inventory_numbers(*joins.b[chosen])
             yield part
+
+    def _suggested_poses(self, joins: np.ndarray) -> list[str]:
+        """For the rows that are not used. The pose of a used one follows from `placements.csv`."""
+        cells = [""] * len(joins)
+        unused = np.flatnonzero(~joins["used"])
+        for row, posed in zip(unused, joins[["a", "b", "rotation", "translation"]][unused].tolist(), strict=True):
+            faces = PosedFaces(*posed)
+            cells[row] = self._scan_poses.cell(faces, (fragment_name(faces.a), fragment_name(faces.b)))
+        return cells
 
     def _inventory_numbers(self, *ends: int) -> list[str]:
         if not self._catalogue.exists:

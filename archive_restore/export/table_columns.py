@@ -63,6 +63,7 @@ class JoinRow(NamedTuple):
     verdict: str
     reasons: str
     ribbon_error: Annotated[float, _unless_missing("{:.3f}")]
+    pose: str
     catalogue: Sequence[str]
 
 

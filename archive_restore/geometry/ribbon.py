@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from numba import njit
 
+from archive_restore.geometry.close_up import FINE_ZOOM, sample_edge
 from archive_restore.geometry.curves import inward_normals, resampled, signed_area, smoothed
 from archive_restore.geometry.relief import Relief
 
@@ -33,6 +34,7 @@ class Ribbon:
     points: np.ndarray  # (n,) complex64, in working pixels: the fragment's own times the zoom
     colours: np.ndarray  # (n, depths, 3) uint8
     relief: np.ndarray | None = None  # (n, rows): a slab's fracture face; see `Relief.along`
+    fine: np.ndarray | None = None  # (n,) of `FINE`: the very edge, at up to four times the working scale
 
 
 def trace_ribbon(rgba: np.ndarray, zoom: float, relief: Relief | None = None) -> Ribbon | None:
@@ -45,7 +47,15 @@ def trace_ribbon(rgba: np.ndarray, zoom: float, relief: Relief | None = None) ->
     outline = _half_opaque(sharp, contour)
     colours = _colours(sharp, cv2.pyrDown(sharp), outline)
     points = (outline - origin).astype(np.complex64)
-    return Ribbon(points, colours, relief.along(points, zoom) if relief else None)
+    return Ribbon(
+        points, colours, relief.along(points, zoom) if relief else None, _fine_edge(rgba, zoom, outline - origin)
+    )
+
+
+def _fine_edge(rgba: np.ndarray, zoom: float, points: np.ndarray) -> np.ndarray:
+    fine_zoom = min(FINE_ZOOM * zoom, 1)
+    image, origin = at_zoom(rgba, fine_zoom)
+    return sample_edge(image, points * (fine_zoom / zoom) + origin, scale=fine_zoom / zoom)
 
 
 def at_zoom(rgba: np.ndarray, zoom: float) -> tuple[np.ndarray, complex]:

@@ -15,7 +15,7 @@ RAISES = 1
 LOWERS = -1
 EITHER = 0  # as the data say
 
-# Measured on the seam itself, in `seam_features.py` and `colour_features.py`.
+# Measured on the seam itself, in `seam_features.py`, `end_features.py` and `colour_features.py`.
 SEAM_FEATURES = {
     # How well the descriptors agree.
     "score": RAISES,  # the sum of `contact_score`
@@ -40,6 +40,12 @@ SEAM_FEATURES = {
     "wiggle": EITHER,  # the mean square of the edges' bulge
     "straight_share": EITHER,
     "shape_agreement": RAISES,  # 1 where one side bulges just as the other recedes
+    # How the outlines leave the longest part of the seam: first at the end where they make the straighter line.
+    "straighter_end_kink": LOWERS,  # in radians
+    "straighter_end_step_px": LOWERS,
+    "other_end_kink": EITHER,
+    "other_end_step_px": EITHER,
+    "ends_misfit_px": LOWERS,  # by how much one side is longer than the other, if both end together
     # How firmly the descriptors fix the pose along the seam.
     "sharpness": EITHER,
     "slip_px": LOWERS,  # how far along it they would still move it
@@ -61,6 +67,22 @@ SEAM_FEATURES = {
     "outline_share": EITHER,  # the most of any one outline that the seam takes up
 }
 
+# Measured in `gap_features.py`.
+GAP_FEATURES = {
+    "gap_px": EITHER,  # the mean distance between the two edges
+    "unexplained_gap_px": EITHER,  # the part of it that their wear does not account for
+    "painted_lines": RAISES,  # 1 where each line that runs into the gap comes out on the other side
+    "painted_line_strength": EITHER,
+}
+
+# Measured in `loop_features.py`, of the best loop through a third piece. NaN while there are sure joins to make.
+LOOP_FEATURES = {
+    "loop_gain": RAISES,  # what the seam that closes the loop adds to the score
+    "loop_support": RAISES,  # that, and the log-odds of the other open seam on the loop
+    "loop_similarity": RAISES,  # along the closing seam
+    "loop_count": RAISES,
+}
+
 # Set from what lies around the seam, in `verification.py` and `assembly/open_seams.py`.
 CONTEXT_FEATURES = {
     "smaller_size": EITHER,  # of the two assemblies, in fragments
@@ -68,7 +90,9 @@ CONTEXT_FEATURES = {
     "rival_share": LOWERS,  # the score of other seams on the same edges, over this one's: the mean of both sides
     "best_rival_share": LOWERS,  # the greater of the two
     "lead": RAISES,  # this score less that rival's
-    "network": RAISES,  # the pair network's logit; NaN unless the trees were unsure
+    "network": RAISES,  # the pair network's logit; NaN unless the trees were unsure, or it has a close rival
+    "network_lead": RAISES,  # over the logits of its rivals, which tells apart sheets that were torn together
+    "population": LOWERS,  # see `FragmentBatch`
     "lone_share": LOWERS,  # where most fragments have found no partner, a fair match is more likely a stranger
     "votes": RAISES,  # margins over the whole archive's runners-up, which speak for rivals outside this partition
     "votes_per_node": RAISES,
@@ -77,4 +101,4 @@ CONTEXT_FEATURES = {
     "back_colour_agreement": RAISES,
 }
 
-OUTLINE_FEATURES = SEAM_FEATURES | CONTEXT_FEATURES
+OUTLINE_FEATURES = SEAM_FEATURES | GAP_FEATURES | LOOP_FEATURES | CONTEXT_FEATURES

@@ -47,6 +47,11 @@ class FeatureTable:
         else:
             self.values[rows[:, None], columns] = numbers
 
+    def records(self, record: np.dtype, rows: np.ndarray) -> np.ndarray:
+        """A copy of these rows' features, as records of a `record_type`."""
+        columns = [self.columns[name] for name in record.names or ()]
+        return np.ascontiguousarray(self.values[rows[:, None], columns]).view(record)[:, 0]
+
     def select(self, kept: np.ndarray) -> FeatureTable:
         return FeatureTable(self.columns, self.values[kept])
 

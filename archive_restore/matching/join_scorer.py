@@ -22,6 +22,9 @@ class ScorerInput(NamedTuple):
     hypotheses: np.ndarray  # of `POSE_HYPOTHESIS`: each seam's pair of fragments, and its pose
     features: np.ndarray  # (seams, features), in the order of the material's schema
     network_input: Callable[[np.ndarray], Any]  # what the pair network reads of some rows
+    contested: np.ndarray | None = (
+        None  # by seam: it has a close rival, so the network looks however sure the trees are
+    )
 
 
 class JoinScorer(Protocol):
@@ -32,8 +35,10 @@ class JoinScorer(Protocol):
         """(rows, REASONS): the codes of the features that decided each row, or zeros."""
 
 
-def undecided(probabilities: np.ndarray) -> np.ndarray:
-    return (probabilities > SURELY_WRONG) & (probabilities < SURELY_RIGHT)
+def undecided(seams: ScorerInput, rows: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """Whether the pair network should look at each of `rows`, which have these probabilities."""
+    is_contested = seams.contested is not None and seams.contested[rows]
+    return (probabilities > SURELY_WRONG) & ((probabilities < SURELY_RIGHT) | is_contested)
 
 
 @dataclass(frozen=True)
@@ -46,11 +51,16 @@ class CascadeScorer:
     def network_column(self) -> int:
         return list(self.features).index("network")
 
+    @property
+    def from_network(self) -> list[int]:
+        """The columns of all the features that follow from the network's logit."""
+        return [column for column, name in enumerate(self.features) if name.startswith("network")]
+
     def __call__(self, seams: ScorerInput, rows: np.ndarray) -> np.ndarray:
         """The network's logit is written among the seam's features, so that it runs once a seam."""
         probabilities = self.trees(seams.features[rows])
         logits = seams.features[:, self.network_column]
-        needs_network = undecided(probabilities) & np.isnan(logits[rows])
+        needs_network = undecided(seams, rows, probabilities) & np.isnan(logits[rows])
         if self.network and needs_network.any():
             asked = rows[needs_network]
             logits[asked] = self.network(seams.network_input(asked))

@@ -29,6 +29,6 @@ def _mean_rival_scores(scores: np.ndarray, lengths: np.ndarray, nodes: np.ndarra
     return rivals
 
 
-def rival_scores(seams: Seams, node_count: int) -> np.ndarray:
-    """(seams, 2): along each side of a seam, the mean score of the best other seam at each node, or 0."""
-    return _mean_rival_scores(seams.hypotheses["score"].copy(), seams.lengths, seams.nodes, node_count)
+def rival_scores(seams: Seams, scores: np.ndarray, node_count: int) -> np.ndarray:
+    """(seams, 2): along each side of a seam, the mean of the best other seam's score at each node, or 0."""
+    return _mean_rival_scores(scores.astype(float), seams.lengths, seams.nodes, node_count)

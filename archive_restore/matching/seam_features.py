@@ -8,6 +8,7 @@ from numba import njit
 from archive_restore.geometry.ribbon import POINT_STEP_PX, POINTS_PER_NODE
 from archive_restore.matching.colour_features import CHORD_POINTS, measure_colours
 from archive_restore.matching.contacts import similarity
+from archive_restore.matching.end_features import measure_ends
 from archive_restore.matching.feature_schema import SEAM_FEATURES
 from archive_restore.matching.feature_table import record_type
 from archive_restore.matching.fitting import contact_score
@@ -233,6 +234,7 @@ def measure_seam(outlines: Outlines, layout: Layout, fit: GroupFit, features: np
 
     pair_scores, pair_lengths = _totals_by_pair(fit)
     _measure_scores(pair_scores, pair_lengths, length, features)
+    measure_ends(outlines, layout, fit, pair_lengths.argmax(), features)
     _measure_outline_share(outlines.starts, fit.pairs, pair_lengths, features)
     usual_similarity, usual_misfit_px = _usual_quality(layout.seam_quality, fit.pairs, pair_lengths)
     features.similarity_over_usual = mean_similarity - usual_similarity

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
+from archive_restore.geometry.close_up import CLOSE_UP, split_detail
 from archive_restore.geometry.poses import Pose
+from archive_restore.geometry.ribbon import POINTS_PER_NODE
 from archive_restore.matching.banned_poses import BannedPoses
+from archive_restore.matching.close_look import cut_close_look
 from archive_restore.matching.feature_schema import OUTLINE_FEATURES, Schema
 from archive_restore.matching.fragment_batch import FragmentBatch
+from archive_restore.matching.gap_features import measure_gaps
 from archive_restore.matching.group_fitting import fit_groups
 from archive_restore.matching.hypotheses import ANY_NODE, match_pairs
 from archive_restore.matching.outlines import Layout, assembly_pose, gather_outlines, pair_pose
+from archive_restore.matching.seam_windows import cut_windows
 from archive_restore.matching.seams import POSE_HYPOTHESIS, SHORTEST_SEAM_NODES, Seams, fragment_pairs
-from archive_restore.matching.verification import Verified, verify_backs, verify_hypotheses
+from archive_restore.matching.verification import verify_backs, verify_hypotheses
+from archive_restore.models.windows import PairInput
 from archive_restore.settings import AssemblySettings
 
+GAP_SPREAD_PX = 1.5  # see `Outlines`
 SNAP_PX = 12.0  # a reviewer's pose is refitted only if that moves the seam less than this
 SNAP_SEARCH_STRIDE = 4  # one point of a in so many is enough to find roughly where b comes nearest
 
@@ -23,13 +32,12 @@ class SeamMatcher:
     """Finds and measures the seams between a batch's assemblies, as `layout` has them at the time."""
 
     schema: Schema = OUTLINE_FEATURES
-    gap_spread_px = 0.0  # see `Outlines`. With 0, edges are fitted to meet
 
     def __init__(self, batch: FragmentBatch, layout: Layout, settings: AssemblySettings) -> None:
         self.batch = batch
         self.layout = layout
         self.settings = settings
-        self.outlines = gather_outlines(batch.nodes, batch.reverse_sides, batch.mirrors, self.gap_spread_px)
+        self.outlines = gather_outlines(batch.nodes, batch.reverse_sides, batch.mirrors, GAP_SPREAD_PX)
         self.banned_poses = BannedPoses(batch.constraints, self.outlines.points_of)
 
     def propose(self, candidates: np.ndarray) -> np.ndarray:
@@ -40,29 +48,37 @@ class SeamMatcher:
     def match(
         self, pairs: np.ndarray, start_nodes: np.ndarray | None = None, votes: np.ndarray | int = 0
     ) -> np.ndarray:
-        """Of `POSE_HYPOTHESIS`: the ways worth verifying for each pair. See `match_pairs` for `start_nodes`."""
+        """Of `POSE_HYPOTHESIS`: the ways that each pair may fit. See `match_pairs` for `start_nodes`."""
         if start_nodes is None:
             start_nodes = np.full(pairs.shape, ANY_NODE)
         most = self.hypotheses_per_pair()
         hypotheses = match_pairs(self.outlines, self.layout, pairs.astype(np.int64), start_nodes, most)
         hypotheses["votes"] = np.reshape(votes, (-1, 1))
-        is_found = hypotheses["score"] > 0
-        is_banned = np.zeros(hypotheses.shape, bool)
-        is_banned[is_found] = self.banned_poses.rule_out(self.layout, hypotheses[is_found])
-        scores = np.where(is_banned, 0, hypotheses["score"])  # so that the pair's next best pose gets its turn
-        return hypotheses[self.worth_verifying(pairs, scores) & (scores > 0)]
+        found = hypotheses[hypotheses["score"] > 0]
+        return found[~self.banned_poses.rule_out(self.layout, found)]
 
     def verify(self, hypotheses: np.ndarray) -> Seams:
         """The distinct seams that these hypotheses stand for, less those that overlap or that a verdict forbids."""
         apart = self.layout.apart(hypotheses)
         verified = verify_hypotheses(self.outlines, self.layout, apart, self.schema, self.settings)
-        self.measure_verified(verified)
         seams = verified.seams
+        seams.features.fill(measure_gaps(self.outlines, self.layout, verified))
+        seams.features["population"] = self.batch.population
         if self.outlines.any_two_sided():
             seams = seams.select(verify_backs(self.outlines, self.layout, seams, self.settings.overlap_veto))
         if len(self.batch.constraints):
             seams = seams.select(~self._is_forbidden(seams))
         return seams
+
+    def pair_input(self, seams: Seams, rows: np.ndarray) -> PairInput:
+        """What the pair network reads of these seams."""
+        windows = cut_windows(self.outlines, seams, rows)
+        return PairInput(*windows, *cut_close_look(self.outlines, self.layout, self._close_ups, seams, rows))
+
+    @cached_property
+    def _close_ups(self) -> np.ndarray:
+        details = zip(self.batch.details, POINTS_PER_NODE * self.batch.counts, strict=True)
+        return np.concatenate([split_detail(detail, points)[0] for detail, points in details]).view(CLOSE_UP)
 
     def snap(self, a: int, b: int, pose: Pose) -> np.ndarray:
         """One `POSE_HYPOTHESIS`: the fit nearest to a pose of `b` in `a`'s frame, or that pose with a score of 0."""
@@ -108,15 +124,8 @@ class SeamMatcher:
     def hypotheses_per_pair(self) -> int:
         return self.settings.hypotheses
 
-    def worth_verifying(self, pairs: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """(pairs, hypotheses), as are the scores: which hypotheses go on. Here, the best of each pair."""
-        return np.arange(scores.shape[1]) == scores.argmax(1)[:, None]
-
-    def measure_verified(self, verified: Verified) -> None:
-        """Fills in any features of the material's own, for seams that have just been verified."""
-
     def measure_before_scoring(self, seams: Seams, rows: np.ndarray) -> None:
-        """Fills in any that are too costly to measure for every seam. These rows' rivals are known by now."""
+        """Fills in any features of the material's own. These rows' rivals are known by now."""
 
     def annotate(self, joins: np.ndarray) -> None:
         """Fills in any fields of the reported joins that only the material can."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from archive_restore.matching.constraints import pair_keys
 from archive_restore.matching.feature_table import FeatureTable
 
 SHORTEST_SEAM_NODES = 3  # two fragments that share fewer only meet at a corner
@@ -27,6 +28,15 @@ POSE_HYPOTHESIS = np.dtype(
 def fragment_pairs(table: np.ndarray) -> np.ndarray:
     """(rows, 2): the fragments `a` and `b` of each row."""
     return np.stack([table["a"], table["b"]], axis=1)
+
+
+def is_best_of_its_pair(hypotheses: np.ndarray) -> np.ndarray:
+    """Whether each hypothesis has the highest score among those between its two fragments."""
+    best_first = np.argsort(-hypotheses["score"], kind="stable")
+    _, firsts = np.unique(pair_keys(hypotheses["a"], hypotheses["b"])[best_first], return_index=True)
+    is_best = np.zeros(len(hypotheses), bool)
+    is_best[best_first[firsts]] = True
+    return is_best
 
 
 class Seams(NamedTuple):

@@ -27,8 +27,6 @@ class Traced(NamedTuple):
 
 
 class Describer(Protocol):
-    has_details: bool  # whether its assembler needs more of a fragment than its nodes
-
     def new_encoder(self, settings: NetworkSettings) -> nn.Module:
         """Untrained. It has the `width` of its descriptors, and `describe`, which encodes a list of outlines."""
 

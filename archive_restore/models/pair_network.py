@@ -1,5 +1,7 @@
 """ShreddingNet's fine stage: a cross-attention decoder, the matching matrix, and a CNN that scores it.
 
+Beside them, a `CloseReader` looks at the pixels.
+
 The bare factors here only bring inputs to a like size. The weights were trained with them.
 """
 
@@ -8,8 +10,9 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
+from archive_restore.models.close_reader import CloseReader
 from archive_restore.models.descriptors import QUANTUM
-from archive_restore.models.windows import WINDOW_NODES, Windows
+from archive_restore.models.windows import WINDOW_NODES, PairInput
 from archive_restore.settings import NetworkSettings
 
 HINTS = 12  # six of shape and likeness, and six of colour
@@ -60,11 +63,14 @@ class PairNetwork(nn.Module):
             nn.Flatten(),
         )
         scorer_outputs = 2 * channels * (WINDOW_NODES // SCORER_STRIDE) ** 2
-        self.head = nn.Sequential(nn.Linear(scorer_outputs + width, width), nn.ReLU(), nn.Linear(width, 1))
+        self.close_reader = CloseReader(settings.close_look_width)
+        findings = scorer_outputs + width + self.close_reader.outputs
+        self.head = nn.Sequential(nn.Linear(findings, width), nn.ReLU(), nn.Linear(width, 1))
 
-    def forward(self, windows: Windows) -> Tensor:
+    def forward(self, inputs: PairInput) -> Tensor:
         """(pairs,): the logit that each pair is a true join in its pose."""
         device = self.stem.weight.device
+        windows = inputs.windows
         descriptors = torch.from_numpy(windows.codes).to(device).float() * QUANTUM
         places = torch.from_numpy(windows.places).to(device)
         normals = torch.from_numpy(windows.normals).to(device)
@@ -80,7 +86,8 @@ class PairNetwork(nn.Module):
 
         scored = self.scorer(_matching_matrices(x, descriptors, log_nearness))
         pooled = x.mean(dim=(1, 2))
-        return self.head(torch.cat([scored, pooled], dim=1))[:, 0].float()
+        seen_closely = self.close_reader(inputs.close_look)
+        return self.head(torch.cat([scored, pooled, seen_closely], dim=1))[:, 0].float()
 
 
 def _other_side(values: Tensor) -> Tensor:

@@ -83,20 +83,24 @@ def _around_nodes(point_rings: Rings, offsets: Sequence[int]) -> Tensor:
     return point_rings.neighbours(offsets, every=POINTS_PER_NODE)
 
 
-def _compressed(values: Tensor) -> Tensor:
+def compressed(values: Tensor) -> Tensor:
     """A signed logarithm, so that faint paper grain and black ink both register."""
     return values.sign() * (values.abs() + 1).log()
 
 
+def opponent_colours(rgb: Tensor) -> Tensor:
+    return rgb.float() @ _OPPONENT_COLOURS.to(rgb.device)
+
+
 def _texture(rgb: Tensor, point_rings: Rings) -> Tensor:
     """The mean colour at one depth, its steps from depth to depth, and each sample's departure from the mean."""
-    colours = (rgb.float() @ _OPPONENT_COLOURS.to(rgb.device)).flatten(1)  # (points, depths * 3)
+    colours = opponent_colours(rgb).flatten(1)  # (points, depths * 3)
     mean = torch.nn.functional.embedding_bag(_around_nodes(point_rings, COLOUR_MEAN_POINTS), colours, mode="mean")
     departures = colours[_around_nodes(point_rings, PATCH_POINTS)] - mean[:, None]
     mean_by_depth = mean.view(len(mean), -1, 3)
     level = (mean_by_depth[:, BASE_DEPTH] - mean.new_tensor(MID_GREY)) / mean.new_tensor(COLOUR_UNITS)
-    slopes = _compressed(mean_by_depth.diff(dim=1) / COLOUR_STEP_UNIT)
-    detail = _compressed(departures / COLOUR_STEP_UNIT)
+    slopes = compressed(mean_by_depth.diff(dim=1) / COLOUR_STEP_UNIT)
+    detail = compressed(departures / COLOUR_STEP_UNIT)
     return torch.cat([level, slopes.flatten(1), detail.flatten(1)], dim=1)
 
 
@@ -111,7 +115,7 @@ def _contour(points: Tensor, point_rings: Rings) -> Tensor:
     ahead = ahead * heading.conj()
     behind = behind * heading.conj()
     shape = torch.cat([bend, ahead.imag, behind.imag, 1 - ahead.real, 1 - behind.real], dim=1)  # zero if straight
-    return _compressed(CONTOUR_GAIN * shape)
+    return compressed(CONTOUR_GAIN * shape)
 
 
 def _fracture_face(ribbon: Ribbon) -> np.ndarray:
@@ -126,6 +130,6 @@ def _relief(offsets_px: Tensor, point_rings: Rings) -> Tensor:
     present = offsets_px[::POINTS_PER_NODE].isfinite()
     mean = offsets_px[_around_nodes(point_rings, RELIEF_MEAN_POINTS)].nanmean(dim=1)
     departures = offsets_px[_around_nodes(point_rings, PATCH_POINTS)] - mean[:, None]
-    slopes = _compressed(RELIEF_SLOPE_GAIN * mean.diff(dim=1, prepend=torch.zeros_like(mean[:, :1])))
-    detail = _compressed(RELIEF_DETAIL_GAIN * departures)
+    slopes = compressed(RELIEF_SLOPE_GAIN * mean.diff(dim=1, prepend=torch.zeros_like(mean[:, :1])))
+    detail = compressed(RELIEF_DETAIL_GAIN * departures)
     return torch.cat([present, slopes, detail.flatten(1)], dim=1).nan_to_num()

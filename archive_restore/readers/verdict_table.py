@@ -79,7 +79,7 @@ def read_verdicts(name: str, data: bytes, known_joins: bool = False) -> list[Ver
             if answer:
                 who = _GUARDED_TEXT.sub("", values["who"])
                 any_pose = values["pose"].lower() == ANY_POSE
-                pose = _parse_pose(values["pose"]) if values["pose"] and not any_pose else None
+                pose = parse_pose(values["pose"]) if values["pose"] and not any_pose else None
                 rows.append(VerdictRow(values["a"], values["b"], answer, who, table.where, pose, any_pose))
     return rows
 
@@ -93,7 +93,7 @@ def _parse_answer(cell: str) -> Answer | None:
     return _ANSWERS[word]
 
 
-def _parse_pose(cell: str) -> ScanPose:
+def parse_pose(cell: str) -> ScanPose:
     parts = _POSE.fullmatch(" ".join(cell.lower().split()))
     if not parts:
         raise CatalogueError(f"the pose {cell!r} is neither `{ANY_POSE}` nor like `angle=12.5 x=340 y=-18`")

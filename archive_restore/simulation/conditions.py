@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
@@ -25,6 +25,12 @@ class Condition:
 
     style: TearStyle
     damage: Damage
+    scan_scale: float = field(default=1, kw_only=True)  # the scan's pixels to each working pixel
+
+    def scanned_finely(self, scan_scale: float, damage_scale: float) -> Self:
+        """As a scan of higher resolution shows it. With the two scales equal, the edges are as badly worn as before."""
+        style = replace(self.style, roughness_px=self.style.roughness_px * scan_scale**0.5)
+        return replace(self, style=style, damage=self.damage.enlarged(damage_scale), scan_scale=scan_scale)
 
     def losing(self, lost_share: float) -> Self:
         """The same, but with this share of the pieces lost."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import cv2
@@ -62,6 +62,16 @@ class Damage:
     edge_shadow: float = 0  # the share of the light that the edges facing away from the lamp lose
     colour_cast: float = 0  # the spread of each channel's gain between pieces
     curl_px: float = 0  # how far the parts of a piece that does not lie flat are displaced
+
+    def enlarged(self, factor: float) -> Damage:
+        """With the edges worn and discoloured over this many times as many pixels."""
+        lengths = ("wear_px", "fibre_px", "bevel_px", "erosion_px", "chip_px", "curl_px")
+        return replace(
+            self,
+            frayings=tuple(Fraying(factor * depth, uneven, factor * wave) for depth, uneven, wave in self.frayings),
+            rims=tuple(replace(rim, width_px=factor * rim.width_px) for rim in self.rims),
+            **{name: factor * getattr(self, name) for name in lengths},
+        )
 
     @property
     def mean_retreat_px(self) -> float:

@@ -172,3 +172,19 @@ def draw_varied_sheet(rng: np.random.Generator) -> Condition:
     if style.roughness_px < CUT_ROUGHNESS_PX and rng.random() < FRESH_CUT_SHARE:
         return Condition(style, replace(damage, bitten_share=0, wear_px=0.2 * damage.wear_px, bevel_px=0, fibre_px=0))
     return Condition(style, with_some_kinds(rng, damage, CHANCE_OF_KIND))
+
+
+def draw_fresh_sheet(rng: np.random.Generator) -> Condition:
+    """Office paper, cut or torn across lately: hardly worn, but with little to tell one edge from another."""
+    draw_style = (_scissors, _scissors, _torn_across, everyday_style)[rng.integers(4)]
+    is_torn = draw_style is not _scissors
+    damage = replace(
+        everyday_damage(rng),
+        spots=0,
+        bitten_share=0,
+        wear_px=sometimes(rng, 0.6, -0.5, 0.5),
+        fibre_px=0,
+        bevel_px=sometimes(rng, 0.4 * is_torn, 0.3, 2.5),
+        ragged_px=0,
+    )
+    return Condition(draw_style(rng), damage)

@@ -62,7 +62,6 @@ class _Embedder:
         torch.set_num_threads(1)
         material = material_named(weights.material)
         self._describer = material.describer
-        self._stores_details = material.describer.has_details or material.rules.has_blanks
         self._device: Literal["cpu", "cuda"] = "cuda" if has_gpu and torch.cuda.is_available() else "cpu"
         self._encoder = weights.load(self._describer.new_encoder(weights.networks), ENCODER, self._device)
         self._encoder_lock = threading.Lock()
@@ -76,10 +75,9 @@ class _Embedder:
             "nodes": nodes,
             "lengths": np.array([len(outline) for outline in nodes], np.int32),
             "styles": np.stack([style_of(outline) for outline in nodes]),
+            "details": details,
+            "blank": np.array([fragment.blank for fragment in batch.fragments]),
         }
-        if self._stores_details:
-            columns["details"] = details
-            columns["blank"] = np.array([fragment.blank for fragment in batch.fragments])
         return batch.store.write(columns)
 
     def _encode(self, traced: list[Traced]) -> tuple[list[np.ndarray], list[np.ndarray]]:

@@ -127,10 +127,9 @@ class LoadedPartition:
 
         state = self.context.state
         scale = self.context.scale
-        has_details = scale.material.describer.has_details
         return FragmentBatch(
             nodes=nodes,
-            details=self.context.reader.read("details", self.members) if has_details else [],
+            details=self.context.reader.read("details", self.members),
             reverse_sides=state.reverse_sides_among(self.members),
             mirrors=state.mirrors[self.members] * [1, scale.zoom],
             population=scale.population,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
@@ -41,11 +42,12 @@ class _Recorder:
     rng: np.random.Generator
     with_pair_inputs: bool
     parts: list[Recording] = field(default_factory=list)
+    seen: set[tuple[int, int, complex]] = field(default_factory=set)  # the seams whose pair inputs have been noted
 
     def __call__(self, seams: ScorerInput, rows: np.ndarray) -> np.ndarray:
         right = self.heap.right(seams.hypotheses[rows])
         cheap_features = seams.features[rows]
-        cheap_features[:, self.cascade.network_column] = np.nan
+        cheap_features[:, self.cascade.from_network] = np.nan
         first_opinion = self.cascade.trees(cheap_features)
         probabilities = self.cascade(seams, rows)  # this fills in the pair network's feature, where it is asked
         self._note_without_network(cheap_features, right, first_opinion)
@@ -70,8 +72,11 @@ class _Recorder:
         self, seams: ScorerInput, rows: np.ndarray, right: np.ndarray, first_opinion: np.ndarray
     ) -> None:
         by_chance = self.rng.random(len(rows)) < np.where(right, DECIDED_RIGHT_SHARE, DECIDED_WRONG_SHARE)
-        chosen = undecided(first_opinion) | by_chance
+        keys = seams.hypotheses[rows][["a", "b", "rotation"]].tolist()
+        is_new = np.array([key not in self.seen for key in keys])
+        chosen = is_new & (undecided(seams, rows, first_opinion) | by_chance)
         if self.with_pair_inputs and chosen.any():
+            self.seen.update(compress(keys, chosen))
             self.parts.append(seams.network_input(rows[chosen])._asdict() | {PAIR_LABELS: right[chosen]})
 
 

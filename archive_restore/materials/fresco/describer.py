@@ -10,7 +10,6 @@ from archive_restore.geometry.relief import Relief
 from archive_restore.materials.describing import Traced
 from archive_restore.materials.fresco.details import front_colours, pack_detail
 from archive_restore.materials.torn.describer import TornDescriber
-from archive_restore.models.descriptors import pack_nodes
 from archive_restore.settings import NetworkSettings
 
 if TYPE_CHECKING:
@@ -18,8 +17,6 @@ if TYPE_CHECKING:
 
 
 class FrescoDescriber(TornDescriber):
-    has_details = True
-
     def new_encoder(self, settings: NetworkSettings) -> nn.Module:
         from archive_restore.models.encoder import Encoder
 
@@ -33,4 +30,5 @@ class FrescoDescriber(TornDescriber):
 
     def pack(self, traced: Traced, encoded: Any) -> tuple[np.ndarray, np.ndarray]:
         assert traced.colours is not None
-        return pack_nodes(traced.outline, encoded), pack_detail(traced.outline, traced.colours)
+        nodes, close_up = super().pack(traced, encoded)
+        return nodes, np.concatenate([close_up, pack_detail(traced.outline, traced.colours)])

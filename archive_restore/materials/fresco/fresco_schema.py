@@ -4,14 +4,6 @@ from __future__ import annotations
 
 from archive_restore.matching.feature_schema import EITHER, LOWERS, OUTLINE_FEATURES, RAISES
 
-# Measured in `gap_features.py`.
-GAP_FEATURES = {
-    "gap_px": EITHER,  # the mean distance between the two edges
-    "painted_lines": RAISES,  # 1 where each line that runs into the gap comes out on the other side
-    "painted_line_strength": EITHER,
-}
-FIND_FEATURES = {"population": LOWERS}  # see `FragmentBatch`
-
 # The 64 match properties of Funkhouser et al., measured in `funkhouser_features.py`. Lengths are in millimetres.
 CONTOUR_PROPERTIES = {
     "contour_contact_length": RAISES,
@@ -82,4 +74,4 @@ FRAGMENT_PROPERTIES = {
 }
 PROPERTIES = CONTOUR_PROPERTIES | RIBBON_PROPERTIES | RIBBON_MATCHER_PROPERTIES | FRAGMENT_PROPERTIES
 
-FRESCO_FEATURES = OUTLINE_FEATURES | GAP_FEATURES | FIND_FEATURES | PROPERTIES
+FRESCO_FEATURES = OUTLINE_FEATURES | PROPERTIES

@@ -22,6 +22,6 @@ class FrescoMatcher(TornMatcher):
         self, batch: FragmentBatch, layout: Layout, scorer: JoinScorer, settings: AssemblySettings
     ) -> Assembler:
         from archive_restore.assembly.best_first import OutlineAssembler
-        from archive_restore.materials.fresco.eroded_seams import ErodedSeamMatcher, ErosionPrior
+        from archive_restore.materials.fresco.eroded_seams import EROSION, ErodedSeamMatcher
 
-        return OutlineAssembler(ErodedSeamMatcher(batch, layout, settings), ErosionPrior(), scorer)
+        return OutlineAssembler(ErodedSeamMatcher(batch, layout, settings), EROSION, scorer)

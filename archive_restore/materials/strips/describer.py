@@ -19,8 +19,6 @@ LEGIBLE_WIDTH_PX = 20  # of a strip shrunk to less, the rim takes much, and thin
 
 
 class StripsDescriber:
-    has_details = True
-
     def new_encoder(self, settings: NetworkSettings) -> nn.Module:
         from archive_restore.materials.strips.edge_encoder import StripEncoder
 

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from archive_restore.geometry.close_up import pack_close_up
 from archive_restore.geometry.relief import Relief
 from archive_restore.geometry.ribbon import trace_ribbon
-from archive_restore.materials.describing import MAX_OUTLINE_POINTS, NO_DETAIL, Traced
+from archive_restore.materials.describing import MAX_OUTLINE_POINTS, Traced
 from archive_restore.models.descriptors import pack_nodes
 from archive_restore.settings import NetworkSettings
 
@@ -17,8 +18,6 @@ if TYPE_CHECKING:
 
 
 class TornDescriber:
-    has_details = False
-
     def new_encoder(self, settings: NetworkSettings) -> nn.Module:
         from archive_restore.models.encoder import Encoder
 
@@ -31,4 +30,5 @@ class TornDescriber:
         return Traced(ribbon)
 
     def pack(self, traced: Traced, encoded: Any) -> tuple[np.ndarray, np.ndarray]:
-        return pack_nodes(traced.outline, encoded), NO_DETAIL
+        ribbon = traced.outline
+        return pack_nodes(ribbon, encoded), pack_close_up(ribbon.fine, ribbon.colours)

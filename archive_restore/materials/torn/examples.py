@@ -26,7 +26,7 @@ class Example:
 
     traced: list[Traced]
     poses: np.ndarray  # (fragments, 2): each one's true rotation and translation in the picture
-    width_px: int
+    last_column_px: float  # of the picture
     versos: Example | None = None
 
     @property
@@ -38,11 +38,13 @@ def draw_original(
     rng: np.random.Generator, pictures: Sequence[np.ndarray], count: int, condition: Condition
 ) -> np.ndarray:
     """A picture of a size to tear into `count` pieces."""
-    return condition.draw_original(rng, pictures, area_px=count * rng.uniform(*PIECE_SIDES_PX) ** 2)
+    return condition.draw_original(
+        rng, pictures, area_px=count * (rng.uniform(*PIECE_SIDES_PX) * condition.scan_scale) ** 2
+    )
 
 
-def _trace(describer: Describer, piece: Piece) -> Traced:
-    return describer.trace(piece.rgba, 1.0, piece.body.relief() if piece.body else None)
+def _trace(describer: Describer, piece: Piece, zoom: float) -> Traced:
+    return describer.trace(piece.rgba, zoom, piece.body.relief() if piece.body else None)
 
 
 def tear_example(
@@ -54,9 +56,10 @@ def tear_example(
     back: np.ndarray | None = None,
 ) -> Example:
     """A piece is kept only if each of its sides has an outline."""
+    zoom = 1 / condition.scan_scale
     kept = []
     for piece in tear_picture(rng, picture, count, condition, back):
-        traced_sides = [_trace(describer, side) for side in piece.sides]
+        traced_sides = [_trace(describer, side, zoom) for side in piece.sides]
         if all(traced.outline for traced in traced_sides):
             kept.append((piece, traced_sides))
     if not kept:  # every piece was lost or too small
@@ -64,8 +67,8 @@ def tear_example(
 
     def example_of(side: int) -> Example:
         traced = [traced_sides[side] for _, traced_sides in kept]
-        poses = np.array([piece.sides[side].pose for piece, _ in kept])
-        return Example(traced, poses, width_px=picture.shape[1])
+        poses = np.array([piece.sides[side].pose for piece, _ in kept]) * [1, zoom]
+        return Example(traced, poses, last_column_px=(picture.shape[1] - 1) * zoom)
 
     rectos = example_of(0)
     return rectos if back is None else replace(rectos, versos=example_of(1))

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import cv2
 import numpy as np
 
 from archive_restore.geometry.poses import compose, invert
@@ -15,18 +14,14 @@ from archive_restore.matching.fragment_batch import UNKNOWN_MM_PER_PX, FragmentB
 from archive_restore.materials.describing import Describer, Traced, describe
 from archive_restore.materials.torn.examples import Example, draw_original, tear_example
 from archive_restore.simulation.conditions import Condition
-from archive_restore.simulation.variations import draw_back, one_of
+from archive_restore.simulation.variations import draw_back
 
-MOST_PICTURES = 29
 STRANGERS_SHARE = 0.35  # of the heaps hold a few pieces each of many pictures, which must be left alone
 ONLY_STRANGERS_SHARE = 0.5  # of those hold nothing else
 STRANGERS_PER_PICTURE = 12  # at most, for each whole picture that a heap may hold
 MIRRORING_SHARE = 0.2  # of the heaps hold mirror images,
 MIRRORED_SHARE = 0.25  # of this share of their pictures
 LOOK_ALIKES_SHARE = 0.4  # of the heaps come from a few pictures, which breeds the hardest rivals
-STACKS_SHARE = 0.07  # of the heaps hold only sheets that were torn together, so that shape cannot tell them apart
-MOST_STACKS = 4
-MOST_SHEETS_IN_STACK = 4
 PAIRED_SHARE = 0.9  # of two-sided pieces are known to be two sides of one
 
 
@@ -43,15 +38,15 @@ class HeapPlan:
 def _draw_whole_pictures(
     rng: np.random.Generator, pictures: Sequence[np.ndarray], plan: HeapPlan, most: int, mirroring: bool
 ) -> Iterator[Example]:
-    for _ in range(rng.integers(1, most + 1)):
+    for _ in range(int((most + 1) ** rng.random())):  # as many small heaps as large ones
         count = int(rng.integers(4, 41))
         picture = draw_original(rng, pictures, count, plan.condition)
-        yield _tear(rng, pictures, plan, picture, count)
+        yield tear_as_planned(rng, pictures, plan, picture, count)
         if mirroring and rng.random() < MIRRORED_SHARE:
-            yield _tear(rng, pictures, plan, np.ascontiguousarray(picture[::-1]), count)
+            yield tear_as_planned(rng, pictures, plan, np.ascontiguousarray(picture[::-1]), count)
 
 
-def _tear(
+def tear_as_planned(
     rng: np.random.Generator, pictures: Sequence[np.ndarray], plan: HeapPlan, picture: np.ndarray, count: int
 ) -> Example:
     back = draw_back(rng, pictures, picture) if plan.two_sided else None
@@ -73,7 +68,7 @@ def draw_mixture(
     if with_strangers:
         for _ in range(int(np.exp(rng.uniform(1, np.log(STRANGERS_PER_PICTURE * most))))):
             count = int(rng.integers(8, 20))
-            yield _tear(rng, pictures, sparse, draw_original(rng, pictures, count, plan.condition), count)
+            yield tear_as_planned(rng, pictures, sparse, draw_original(rng, pictures, count, plan.condition), count)
 
 
 def _rescanned(rng: np.random.Generator, example: Example) -> Example:
@@ -82,13 +77,17 @@ def _rescanned(rng: np.random.Generator, example: Example) -> Example:
     for traced in example.traced:
         ribbon = traced.outline
         noisy = np.clip(ribbon.colours + rng.normal(0, 1.5, ribbon.colours.shape), 0, 255).astype(np.uint8)
-        copies.append(traced._replace(outline=Ribbon(np.roll(ribbon.points, 1), np.roll(noisy, 1, 0))))
+        copies.append(
+            traced._replace(
+                outline=Ribbon(np.roll(ribbon.points, 1), np.roll(noisy, 1, 0), fine=np.roll(ribbon.fine, 1))
+            )
+        )
     return replace(example, traced=copies)
 
 
 def _mirror_poses(side: Example, other_side: Example) -> list[list[complex]]:
     """For each piece, the pose that takes the mirror image of this side onto the other."""
-    turned_over = compose((-1, side.width_px - 1), tuple(side.poses.conj().T))
+    turned_over = compose((-1, side.last_column_px), tuple(side.poses.conj().T))
     return np.stack(compose(invert(tuple(other_side.poses.T)), turned_over), axis=1).tolist()
 
 
@@ -140,25 +139,3 @@ class HeapContents:
             population=len(self.traced),
             mm_per_px=mm_per_px,
         )
-
-
-def _draw_stack(rng: np.random.Generator, pictures: Sequence[np.ndarray], plan: HeapPlan) -> Iterator[Example]:
-    """Sheets of one size with the very same tears. They may be parts of one picture, and so look alike."""
-    if rng.random() < LOOK_ALIKES_SHARE:
-        pictures = [one_of(rng, pictures)]
-    style = replace(plan.condition.style, seed=int(rng.integers(2**32)))
-    together = replace(plan, condition=replace(plan.condition, style=style))
-    count = int(rng.integers(4, 25))
-    sheet_count = rng.integers(2, MOST_SHEETS_IN_STACK + 1)
-    sheets = [draw_original(rng, pictures, count, plan.condition) for _ in range(sheet_count)]
-    height, width = sheets[0].shape[:2]
-    for sheet in sheets:
-        yield _tear(rng, pictures, together, cv2.resize(sheet, (width, height)), count)
-
-
-def draw_torn_examples(rng: np.random.Generator, pictures: Sequence[np.ndarray], plan: HeapPlan) -> Iterator[Example]:
-    if rng.random() < STACKS_SHARE:
-        for _ in range(rng.integers(1, MOST_STACKS + 1)):
-            yield from _draw_stack(rng, pictures, plan)
-    else:
-        yield from draw_mixture(rng, pictures, plan, MOST_PICTURES)

@@ -18,7 +18,7 @@ from archive_restore.retrieval.stretches import Stretches, free_stretches, pick_
 from archive_restore.retrieval.votes import distinct_pairs, top_candidates
 from archive_restore.settings import AssemblySettings, SearchSettings
 
-ROUNDS = 3
+ROUNDS = 2
 RIGHT_WITHIN_RADIANS = np.radians(5)
 ALWAYS_SEEN_RANKS = 2
 QUANTIZER_SAMPLE_EVERY = 3  # stretches
@@ -52,12 +52,9 @@ class OutlineHeap:
         sample = indexed.codes[::QUANTIZER_SAMPLE_EVERY]
         centroids = train_quantizer(sample, len(indexed.codes), ENDLESS_SHARD_BYTES).centroids
         for number in range(ROUNDS):
-            is_first = number == 0
             candidates = self._seen(self._retrieve(layout, indexed, centroids), number)
             assembler = self.matcher.new_assembler(batch, layout, scorer, ASSEMBLY)
-            joins = assemble(assembler, candidates, ASSEMBLY, sure_only=is_first)
-            if not is_first and not joins["used"].any():
-                break
+            assemble(assembler, candidates, ASSEMBLY, sure_only=number == 0)
 
     def _retrieve(self, layout: Layout, indexed: Stretches, centroids: np.ndarray) -> np.ndarray:
         """Candidates for the stretches of outline that are still free."""

@@ -15,13 +15,29 @@ from archive_restore.materials.torn.describer import TornDescriber
 from archive_restore.materials.torn.encoder_loss import ContrastiveLoss
 from archive_restore.materials.torn.examples import Example
 from archive_restore.materials.torn.matcher import TornMatcher
-from archive_restore.materials.torn.practice_heaps import HeapContents, HeapPlan, draw_torn_examples
+from archive_restore.materials.torn.practice_heaps import HeapContents, HeapPlan
+from archive_restore.materials.torn.practice_papers import draw_torn_examples
 from archive_restore.materials.torn.practice_rounds import OutlineHeap
 from archive_restore.materials.training import Loss, PracticeHeap
 from archive_restore.models.descriptors import partner_signs
-from archive_restore.models.windows import Windows
+from archive_restore.models.windows import CloseLook, PairInput, Windows
 from archive_restore.simulation.conditions import Condition
 from archive_restore.simulation.varied_sheets import draw_varied_sheet
+
+
+def _from_other_side(inputs: PairInput) -> PairInput:
+    """The same seams, with the two sides exchanged and walked the other way."""
+    windows = Windows._make(np.ascontiguousarray(part[:, ::-1, ::-1]) for part in inputs.windows)
+    signs = partner_signs(windows.codes.shape[-1]).astype(np.int8)
+    look = CloseLook(
+        filled=inputs.filled[:, ::-1],
+        similarities=inputs.similarities[:, ::-1],
+        gaps_px=inputs.gaps_px[:, ::-1, ::-1],
+        juts=inputs.juts[:, ::-1, ::-1, ::-1],
+        greys=inputs.greys[:, ::-1, ::-1, ::-1],
+        bands=inputs.bands[:, ::-1, ::-1, ::-1],
+    )
+    return PairInput(*windows._replace(codes=windows.codes * signs), *look)
 
 
 class TornTrainer:
@@ -74,13 +90,9 @@ class TornTrainer:
         score_per_node = features[:, names.index("score_per_node")]
         return expit(lead - 2 + 10 * (score_per_node - 0.3))
 
-    def pair_inputs(self, recorded: Mapping[str, np.ndarray], rows: np.ndarray, from_other_side: bool) -> Windows:
-        windows = Windows._make(recorded[name][rows] for name in Windows._fields)
-        if not from_other_side:
-            return windows
-        swapped = Windows._make(np.ascontiguousarray(part[:, ::-1, ::-1]) for part in windows)
-        signs = partner_signs(swapped.codes.shape[-1]).astype(np.int8)
-        return swapped._replace(codes=swapped.codes * signs)
+    def pair_inputs(self, recorded: Mapping[str, np.ndarray], rows: np.ndarray, from_other_side: bool) -> PairInput:
+        inputs = PairInput._make(recorded[name][rows] for name in PairInput._fields)
+        return _from_other_side(inputs) if from_other_side else inputs
 
     def seam_places(self, assembler: Assembler, seeds: np.ndarray) -> np.ndarray:
         on_a = seeds["rotation"] * seeds["place"] + seeds["translation"]

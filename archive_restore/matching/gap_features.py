@@ -1,4 +1,4 @@
-"""Measures `GAP_FEATURES`: how wide an eroded seam is, and whether painted lines carry on across it."""
+"""Measures `GAP_FEATURES`: how wide a worn seam is, and whether painted or written lines carry on across it."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ import numpy as np
 from numba import njit
 
 from archive_restore.geometry.ribbon import POINT_STEP_PX, POINTS_PER_NODE
+from archive_restore.matching.feature_schema import GAP_FEATURES
 from archive_restore.matching.feature_table import blank_records, record_type
 from archive_restore.matching.outlines import EDGE, EDGE_DEPTH_PX, GREEN, INNER, INNER_DEPTH_PX, Layout, Outlines, along
 from archive_restore.matching.verification import Verified
-from archive_restore.materials.fresco.fresco_schema import GAP_FEATURES
 
 GAP_RECORD = record_type(GAP_FEATURES)
 
@@ -77,6 +77,7 @@ def _measure_gap(outlines: Outlines, layout: Layout, contacts: np.ndarray, gap_p
         agreement += line.rise * rise_there
         strength += (line.rise**2 + rise_there**2) / 2
     features.gap_px = total_width_px / count
+    features.unexplained_gap_px = gap_px
     features.painted_lines = agreement / (strength + LEAST_STRENGTH)
     features.painted_line_strength = strength / count
 
