@@ -190,6 +190,12 @@ class Tables:
     def _names(self) -> np.ndarray:
         return np.array(self._fragments.names, object)
 
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        """Each member's inventory numbers, as a cell."""
+        members = np.arange(len(self._fragments)).reshape(-1, 1)
+        return np.array(["; ".join(self._fragments.inventory_numbers(member)) for member in members], object)
+
     def _once_a_piece(self, tables: Iterable[PlacedJoins]) -> Iterator[PlacedJoins]:
         """The rows to list. A join between two-sided pieces is stored for both sides, and the first stands for both."""
         reverse_sides = self._fragments.reverse_sides
@@ -224,8 +230,8 @@ class Tables:
                 "pose": self._suggested_poses(rows),
             }
             if self._catalogue.exists:
-                part["a_inventory"] = self._inventory_numbers(*joins.a[chosen])
-                part["b_inventory"] = self._inventory_numbers(*joins.b[chosen])
+                part["a_inventory"] = self._numbers[joins.a[chosen]].tolist()
+                part["b_inventory"] = self._numbers[joins.b[chosen]].tolist()
             yield part
 
     def _suggested_poses(self, joins: np.ndarray) -> list[str]:
@@ -240,7 +246,7 @@ class Tables:
     def _inventory_numbers(self, *ends: int) -> list[str]:
         if not self._catalogue.exists:
             return []
-        return ["; ".join(self._fragments.inventory_numbers(np.array([end]))) for end in ends]
+        return self._numbers[list(ends)].tolist()
 
     def _question_rows(self, recommender: Recommender) -> Iterator[QuestionRow]:
         names = self._fragments.names

@@ -13,16 +13,25 @@ def _identity(scan: Scan) -> str:
     return scan.name or scan.url
 
 
+def _box_and_file(scan: Scan) -> str:
+    return f"{scan.box}/{scan.file}"
+
+
+def _any_other(namesakes: Iterable[Scan], scan: Scan) -> bool:
+    return any(_identity(other) != _identity(scan) for other in namesakes)
+
+
 class ScanLabels:
     def __init__(self, scans: Iterable[Scan]) -> None:
-        self._with_file = grouped_by(lambda scan: scan.file, ScanShelf(scans))
+        shelf = ScanShelf(scans)
+        self._with_file = grouped_by(lambda scan: scan.file, shelf)
+        self._with_box_and_file = grouped_by(_box_and_file, shelf)
 
     def file(self, scan: Scan) -> str:
         """Such as `0001.png`; or `0001.png [box 7]`; or, if boxes do not tell them apart either, with the scan's id."""
-        namesakes = [other for other in self._with_file[scan.file] if _identity(other) != _identity(scan)]
-        if not namesakes:
+        if not _any_other(self._with_file.each(scan.file), scan):
             return scan.file
-        if scan.name and any(other.box == scan.box for other in namesakes):
+        if scan.name and _any_other(self._with_box_and_file.each(_box_and_file(scan)), scan):
             return f"{scan.file} [{scan.name}]"
         return f"{scan.file} [{scan.box}]"
 

@@ -97,7 +97,11 @@ class ScanGroups:
         return key in self._index
 
     def __getitem__(self, key: int | str) -> list[Scan]:
-        return [self._scans[row] for row in self._index.rows_of(key).tolist()]
+        return list(self.each(key))
+
+    def each(self, key: int | str) -> Iterator[Scan]:
+        """It reads only as many as are taken."""
+        return map(self._scans.__getitem__, self._index.rows_of(key).tolist())
 
     def with_several(self) -> Iterator[ScanShelf]:
         """Each group of more than one scan, in no set order."""
