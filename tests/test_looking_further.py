@@ -112,8 +112,8 @@ def halves(seed):
     """Of a page of short strokes, scanned at four times the working scale."""
     rng = np.random.default_rng(seed)
     page = np.full((400, 800, 3), 235, np.uint8)
-    for start in rng.integers(0, [800, 400], (2500, 2)):
-        cv2.line(page, start.tolist(), (start + rng.integers(-12, 13, 2)).tolist(), (30, 30, 30), 2, cv2.LINE_AA)
+    for start in rng.integers(0, [800, 400], (1200, 2)):
+        cv2.line(page, start.tolist(), (start + rng.integers(-12, 13, 2)).tolist(), (30, 30, 30), 4, cv2.LINE_AA)
     left = fill_polygon(np.r_[tear_line(seed), 400 + 401j, -1 + 401j, -1 - 1j, 400 - 1j], 400, 800)
     return [np.dstack([page, np.full(left.shape, 255, np.uint8)]) * mask[..., None] for mask in (left, ~left)]
 

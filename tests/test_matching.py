@@ -27,6 +27,7 @@ from archive_restore.matching.group_fitting import VETOED, fit_groups, measure_o
 from archive_restore.matching.hypotheses import best_peaks, pose_at
 from archive_restore.matching.outlines import CELL_PX
 from archive_restore.matching.seam_windows import cut_windows
+from archive_restore.matching.seams import is_best_of_its_pair
 from archive_restore.settings import AssemblySettings
 
 SIDE_BY_SIDE = [Piece(rectangle(-40, 0)), Piece(rectangle(0, 40))]
@@ -168,6 +169,7 @@ def test_neighbours_get_their_true_pose_unless_their_descriptors_disagree():
     pieces = quarters()
     pieces[3] = replace(pieces[3], strength=0.2)
     hypotheses = matcher_of(pieces).propose(candidates((0, 1), (0, 2), (1, 3), votes=[5, 6, 7]))
+    hypotheses = hypotheses[is_best_of_its_pair(hypotheses)]
     assert hypotheses[["a", "b", "votes"]].tolist() == [(0, 1, 5), (0, 2, 6)]
     for hypothesis in hypotheses:
         assert miss_px(pieces, 0, hypothesis["b"], pose_of(hypothesis)) < 0.5

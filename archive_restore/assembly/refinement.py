@@ -17,6 +17,7 @@ from archive_restore.matching.seams import POSE_HYPOTHESIS, SHORTEST_SEAM_NODES,
 ROBUST_SCALES_PX = (2.5, 1.5, 1.0)  # one Gauss-Newton step at each: see `robust_weights`
 DAMPING = 0.05  # keeps a fragment that touches by a mere corner from swinging about it
 BENDING_DAMPING = 1e-4  # over thousands of fragments, the usual damping would hold an assembly all but rigid
+SLIGHT_WEAR_PX = 0.3  # a piece that has plainly lost more than this is hardly pulled back towards none
 TIE_WEIGHT = 5.0  # a tie pulls about as hard as a short seam
 
 # What a step changes of each fragment. The rotation is about its body's centre, and measured at `LEVER_PX` from there.
@@ -68,9 +69,10 @@ def _add_wear_prior(
         a = pairs[pair, 0]
         b = pairs[pair, 1]
         for own, other, own_wear, other_wear in ((a, b, WEAR_OF_A, WEAR_OF_B), (b, a, WEAR_OF_B, WEAR_OF_A)):
-            blocks[pair, own_wear, own_wear] += 1 + pull_to_zero
+            pull = pull_to_zero / (1 + (wear_px[own] / SLIGHT_WEAR_PX) ** 2)
+            blocks[pair, own_wear, own_wear] += 1 + pull
             blocks[pair, own_wear, other_wear] -= 1
-            sides[pair, own_wear] += wear_px[other] - (1 + pull_to_zero) * wear_px[own]
+            sides[pair, own_wear] += wear_px[other] - (1 + pull) * wear_px[own]
 
 
 def _pairs_with_seams(outlines: Outlines, layout: Layout, members: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ class WearPrior:
     """The pieces of one heap have lost about as much as each other."""
 
     typical_px: float = 0.0  # what a piece is taken to have lost, until seams tell
-    pull_to_zero: float = 0.03  # in refinement, beside a pull of 1 towards each neighbour's wear
+    pull_to_zero: float = 0.2  # in refinement, beside a pull of 1 towards each neighbour's wear
 
     def absorb_gap(self, layout: Layout, a: int, b: int, gap_px: float) -> None:
         """Before two assemblies are merged, a lone piece, whose wear was only predicted, takes its half of the gap."""

@@ -58,7 +58,7 @@ def _measure_end(outlines: Outlines, layout: Layout, pose: Pose, contact: np.rec
 
 @njit(cache=True)
 def _outermost(starts: np.ndarray, contacts: np.ndarray, pair: int) -> tuple[int, int]:
-    """The first and the last contact of one pair's seam: those on either side of the longest stretch of b outside it."""
+    """The first and last contacts of one pair's seam: they border the longest stretch of b outside it."""
     rows = [row for row in range(len(contacts)) if contacts[row].seam and contacts[row].pair == pair]
     first = last = longest = -1
     for place, row in enumerate(rows):

@@ -35,5 +35,6 @@ class Weights:
         try:
             network.load_state_dict(safetensors.torch.load(self.files[name]))
         except (RuntimeError, safetensors.SafetensorError) as error:
-            raise WeightsError(f"{self.folder / name} does not fit the networks in {NETWORKS}: {error}") from error
+            cause = f"does not fit the networks in {NETWORKS}, or is from an earlier release. Train it again"
+            raise WeightsError(f"{self.folder / name} {cause}: {error}") from error
         return network.to(device).eval()

@@ -18,6 +18,8 @@ from archive_restore.results.inventory import Inventory
 from archive_restore.results.stored_result import last_metadata
 from archive_restore.settings import SearchSettings, Settings
 
+DESCRIPTION_VERSION = 2  # goes up when a describer stores something new, so that every fragment is described again
+
 
 @dataclass(frozen=True)
 class WorkingScale:
@@ -86,7 +88,7 @@ def _pyramid_level(
 
     batch_starts = np.searchsorted(inventory.batches.fragment_batches, np.arange(1, len(inventory.batches.keys)))
     zooms_by_batch = np.split(zooms, batch_starts)
-    descriptor_digest = digest(scale.zoom, scale.weights.digest(ENCODER))
+    descriptor_digest = digest(DESCRIPTION_VERSION, scale.zoom, scale.weights.digest(ENCODER))
     keys = [
         f"nodes/{digest(scans_key, descriptor_digest, batch_zooms)}"
         for scans_key, batch_zooms in zip(inventory.batches.keys, zooms_by_batch, strict=True)

@@ -153,11 +153,11 @@ def _cells(rng: np.random.Generator) -> TearStyle:
     return TearStyle(_log_uniform(rng, 0.008, 0.07), rng.uniform(0.05, 0.8), pattern="cells")
 
 
-def _torn_across(rng: np.random.Generator) -> TearStyle:
+def _ripped_across(rng: np.random.Generator) -> TearStyle:
     return TearStyle(_log_uniform(rng, 0.008, 0.06), rng.uniform(0.05, 0.7), pattern="grid")
 
 
-CHANCE_OF_STYLE = {_scissors: 0.06, _nearly_straight: 0.2, _cells: 0.12, _torn_across: 0.07, everyday_style: 0.55}
+CHANCE_OF_STYLE = {_scissors: 0.06, _nearly_straight: 0.2, _cells: 0.12, _ripped_across: 0.07, everyday_style: 0.55}
 
 
 def draw_varied_style(rng: np.random.Generator) -> TearStyle:
@@ -176,15 +176,15 @@ def draw_varied_sheet(rng: np.random.Generator) -> Condition:
 
 def draw_fresh_sheet(rng: np.random.Generator) -> Condition:
     """Office paper, cut or torn across lately: hardly worn, but with little to tell one edge from another."""
-    draw_style = (_scissors, _scissors, _torn_across, everyday_style)[rng.integers(4)]
-    is_torn = draw_style is not _scissors
+    draw_style = (_scissors, _scissors, _ripped_across, everyday_style)[rng.integers(4)]
+    may_bevel = draw_style is not _scissors
     damage = replace(
         everyday_damage(rng),
         spots=0,
         bitten_share=0,
         wear_px=sometimes(rng, 0.6, -0.5, 0.5),
         fibre_px=0,
-        bevel_px=sometimes(rng, 0.4 * is_torn, 0.3, 2.5),
+        bevel_px=sometimes(rng, 0.4 * may_bevel, 0.3, 2.5),
         ragged_px=0,
     )
     return Condition(draw_style(rng), damage)

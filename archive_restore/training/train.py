@@ -75,6 +75,13 @@ class _Practice:
         return safetensors.numpy.save(record_heap(heap, self.cascade, rng, self.with_pair_inputs))
 
 
+def _copy_fitting_parts(saved: dict[str, torch.Tensor], network: nn.Module) -> None:
+    shapes = {name: tensor.shape for name, tensor in network.state_dict().items()}
+    network.load_state_dict(
+        {name: part for name, part in saved.items() if part.shape == shapes.get(name)}, strict=False
+    )
+
+
 def _on_cpu(network: nn.Module) -> nn.Module:
     return copy.deepcopy(network).cpu()
 
@@ -96,8 +103,7 @@ class _Training:
             torch.manual_seed(self.seed)
             network = build(self.shapes).to(self.device)
         if self.start and file in self.start.files:
-            same_material = self.start.material == self.material.name
-            network.load_state_dict(safetensors.torch.load(self.start.files[file]), strict=same_material)
+            _copy_fitting_parts(safetensors.torch.load(self.start.files[file]), network)
         return network
 
     def fit(self, name: str, network: nn.Module, loss: Loss, steps: int) -> None:
