@@ -14,11 +14,12 @@ from archive_restore.evaluation.evaluate import judged_joins
 from archive_restore.runtime.workers import Workers
 from archive_restore.settings import AssemblySettings, DamageName, SearchSettings, Settings, SimulationSettings
 
-STAGES = ("coarse_precision", "coarse_recall", "fine_precision", "fine_recall", "score_auc", "calibration_error")
+STAGES = ("coarse_precision", "coarse_recall", "fine_precision", "fine_recall", "suggested_recall", "calibration_error")
 ABLATIONS = {
     "whole": Settings(),
     "no pair network": Settings(assembly=AssemblySettings(pair_network=False)),
     "no group matching": Settings(assembly=AssemblySettings(group_matching=False)),
+    "no loops": Settings(assembly=AssemblySettings(loops=False)),
     "no overlap veto": Settings(assembly=AssemblySettings(overlap_veto=False)),
     "no joint refinement": Settings(assembly=AssemblySettings(joint_refinement=False)),
     "one pose hypothesis": Settings(assembly=AssemblySettings(hypotheses=1)),
@@ -48,7 +49,8 @@ def sets(bench: Bench) -> None:
 def ablation(bench: Bench) -> None:
     with Workers() as workers:
         assert workers.executor.cpus
-        for folder in (_damaged(bench, damage) for damage in ("hard", "severe", "worn")):
+        outside = [bench.data / "sets" / name for name in ("torn-frayed", "torn-stack")]
+        for folder in (_damaged(bench, "severe"), *outside):
             archive = bench.fresh("archive")
             for name, settings in ABLATIONS.items():
                 api.restore(folder / "scans", archive, bench.work / "out", settings=settings, pictures=False)
