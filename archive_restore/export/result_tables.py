@@ -105,6 +105,26 @@ def _reasons(material: int, *codes: int) -> str:
     return " ".join(f"{feature}({'+' if favours else '-'})" for feature, favours in named(material, codes))
 
 
+def _in_files_own_pixels(row: PlacementRow, stretch: complex) -> PlacementRow:
+    """A scan whose pixels are not square was stretched when it was read, about the corner of its first pixel."""
+    across = stretch.real
+    down = stretch.imag
+    if not (across > 1 or down > 1):
+        return row
+    shift_x = (across - 1) / 2
+    shift_y = (down - 1) / 2
+    return row._replace(
+        x=(row.x - shift_x) / across,
+        y=(row.y - shift_y) / down,
+        m00=row.m00 * across,
+        m01=row.m01 * down,
+        m02=row.m02 + row.m00 * shift_x + row.m01 * shift_y,
+        m10=row.m10 * across,
+        m11=row.m11 * down,
+        m12=row.m12 + row.m10 * shift_x + row.m11 * shift_y,
+    )
+
+
 class Tables:
     def __init__(self, result: Result) -> None:
         self._result = result
@@ -159,6 +179,7 @@ class Tables:
     def _placement_rows(self) -> Iterator[PlacementRow]:
         fragments = self._fragments
         whereabouts = self._result.inventory.batches.fragments[["id", "origin", "centre"]]
+        stretches = self._result.inventory.batches.fragments["stretch"]
         for assembly in self._result.assemblies:
             poses = fragments.poses(assembly.members)
             posed = zip(assembly.members.tolist(), poses.rotations.tolist(), poses.translations.tolist(), strict=True)
@@ -167,7 +188,7 @@ class Tables:
                     own_id, origin, centre = whereabouts[stored_row].item()
                     _, rotation, translation = Mapped(member, *pose).after(self._result.inventory.stand_in(own_id))
                     from_scan = translation - rotation * origin
-                    yield PlacementRow(
+                    row = PlacementRow(
                         fragment=fragments.names[member],
                         file=scan.file,
                         x=centre.real,
@@ -183,8 +204,13 @@ class Tables:
                         side=fragments.side(member),
                         matched_as=assembly.material,
                         scan=scan.name,
+                        scan_page=self._page_of(stored_row),
                         catalogue=self._catalogue.of(scan),
                     )
+                    yield _in_files_own_pixels(row, complex(stretches[stored_row]))
+
+    def _page_of(self, stored_row: int) -> int:
+        return int(self._result.inventory.batches.fragments["page"][stored_row]) or 1
 
     @cached_property
     def _names(self) -> np.ndarray:
@@ -291,14 +317,14 @@ class Tables:
                 catalogue=self._catalogue.of_all(scans),
             )
 
-    def _note_row(self, scan: Scan, what: str, box: tuple[int, int, int, int]) -> NoteRow:
-        return NoteRow(scan.file, what, *box, scan.name, self._catalogue.of(scan))
+    def _note_row(self, scan: Scan, what: str, box: tuple[int, int, int, int], page: int) -> NoteRow:
+        return NoteRow(scan.file, what, *box, scan.name, page, self._catalogue.of(scan))
 
     def _note_rows(self, notes: Mapping[int, Sequence[ScanNote]], set_aside: bool) -> Iterator[NoteRow]:
         for content, own_notes in notes.items():
             chosen = [note for note in own_notes if note.set_aside == set_aside]
             for scan in self._result.inventory.scans_of[content]:
-                yield from (self._note_row(scan, note.what, note.box) for note in chosen)
+                yield from (self._note_row(scan, note.what, note.box, note.page) for note in chosen)
 
     def _blank_rows(self) -> Iterator[NoteRow]:
         inventory = self._result.inventory
@@ -310,7 +336,8 @@ class Tables:
             height, width = unpack_mask(mask).shape
             for scan, stored_row in self._fragments.sightings(member):
                 origin = inventory.batches.fragments["origin"][stored_row]
-                yield self._note_row(scan, what, (int(origin.real), int(origin.imag), width, height))
+                box = (int(origin.real), int(origin.imag), width, height)
+                yield self._note_row(scan, what, box, self._page_of(stored_row))
 
     def _solid_rows(self) -> Iterator[SolidRow]:
         for solid in posed_solids(self._result):

@@ -52,6 +52,7 @@ class PlacementRow(NamedTuple):
     side: str
     matched_as: str
     scan: str
+    scan_page: int
     catalogue: Sequence[str]
 
 
@@ -120,6 +121,7 @@ class NoteRow(NamedTuple):
     width: int
     height: int
     scan: str
+    scan_page: int
     catalogue: Sequence[str]
 
 

@@ -1,185 +1,162 @@
-"""A picture file's bytes to upright 8-bit sRGB pixels. libvips does the work; Pillow reads the two formats it lacks."""
+"""A picture file's bytes to its pages, each as upright 8-bit sRGB with square pixels."""
 
 from __future__ import annotations
 
-import io
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyvips
 
 from archive_restore.errors import ScanError
+from archive_restore.readers.file_signatures import reader_of
+from archive_restore.readers.rasters import Page, Raster, Resolution, check_size, damaged, unsupported
+from archive_restore.readers.srgb import to_srgb
 
-MAX_PIXELS = 600_000_000
-MAX_SIDE_PX = 65_500
-MAX_TIFF_PAGES = 64  # that are looked at for the master
 DEFAULT_DPI = (72, 96)  # what software writes when it does not know
 CAMERA_DPI = (180, 240, 300, 314, 350)  # what cameras and raw converters write, whatever the distance
 LEAST_DPI = 50  # a tag below this is taken for a default too
+LEAST_STRETCH = 1.005  # two resolutions that are nearer than this differ by rounding
+MOST_STRETCH = 4.2  # a scanner's motor takes up to four steps to a pixel; beyond that, one of the tags is nonsense
+MAX_FILE_PIXELS = 20_000_000_000  # of all its pages
 BAND_PIXELS = 2**18  # that are fetched at a time
-MM_PER_INCH = 25.4
+MAIN_PAGE = 0  # stands for a file's largest page with its pixels as they are, which archive formats 1 and 2 hold
 
-_TIFF_LOADER = "tiffload_buffer"
-_JPEG_LOADER = "jpegload_buffer"
-_LOADER_BY_MAGIC = {
-    b"\x89PNG": "pngload_buffer",
-    b"\xff\xd8\xff": _JPEG_LOADER,
-    b"RIFF": "webpload_buffer",
-    b"GIF8": "gifload_buffer",
-    **dict.fromkeys((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), _TIFF_LOADER),
-}
-_BMP_MAGIC = b"BM"
-_JPEG_2000_MAGICS = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
-_JPEG_2000_HEADER_BYTES = 4096  # in which the colour box is sought
-_JPEG_2000_PROFILE_BOX = re.compile(rb"(?s)(.{4})colr[\x02\x03]..")  # its length, its name, and a method that is ICC
-_INTERPRETATION_BY_PILLOW_MODE = {
-    "L": "b-w",
-    "LA": "b-w",
-    "I;16": "grey16",
-    "RGB": "srgb",
-    "RGBA": "srgb",
-    "CMYK": "cmyk",
-}
 # Stray bytes after a JPEG's last pixel, or an oddity in a header: the picture is whole.
-_HARMLESS_WARNING = re.compile(
-    r"extraneous bytes before marker 0xd9|JFIF revision|Adobe color|SOS param|(?i:\b(tags?|fields?|samples)\b)"
-)
+_HARMLESS_WARNING = re.compile(r"extraneous bytes before marker 0xd9|JFIF revision|Adobe color|SOS param")
+_UNSUPPORTED = re.compile(r"unsupported|not (supported|implemented|configured)|omitted at compile", re.IGNORECASE)
+_TRANSPOSING_ORIENTATIONS = (5, 6, 7, 8)
 
-pyvips.cache_set_max(0)  # each file is read once, so the cache would only hold on to memory
+Made = TypeVar("Made")
+
+
+class Stretch(NamedTuple):
+    """Pixels to each of the file's own. The coarser direction of a scan is stretched, to make its pixels square."""
+
+    across: float = 1
+    down: float = 1
 
 
 @dataclass(frozen=True)
 class Decoded:
     pixels: np.ndarray  # (height, width, 4) if the file has an alpha channel, else (height, width, 3)
     dpi: float  # 0 unless the file has a tag that can be believed
-    unread_pages: int  # further pages about as large as the one read
+    orientation: int  # the EXIF turn that was applied
+    stretch: Stretch
 
 
-class _Opened(NamedTuple):
-    image: pyvips.Image
-    unread_pages: int = 0
+class PictureFile:
+    """Its pages are numbered from 1. Read each only once: some decoders cannot go back."""
+
+    def __init__(self, data: bytes) -> None:
+        reader = reader_of(data)
+        with _named_failures():
+            self.pages = dict(enumerate(reader(data), 1))
+        self.pictures = {number: page for number, page in self.pages.items() if isinstance(page, Page)}
+        if not self.pictures:
+            raise unsupported("a document with no scan on any page")
+        for page in self.pictures.values():
+            check_size(page.width, page.height)
+        if sum(page.width * page.height for page in self.pictures.values()) > MAX_FILE_PIXELS:
+            raise ScanError(f"its pages are over the limit of {MAX_FILE_PIXELS // 10**9} gigapixels in all: split it")
+
+    def decode(self, number: int) -> Decoded:
+        return self._made_from(number, lambda raster: _decoded(raster, may_stretch=number != MAIN_PAGE))
+
+    def samples(self, number: int) -> np.ndarray:
+        """Upright, but otherwise as stored, which keeps a mask's labels: grey or RGB, and then any alpha."""
+        return self._made_from(number, _stored_samples)
+
+    def _made_from(self, number: int, make: Callable[[Raster], Made]) -> Made:
+        if number == MAIN_PAGE:
+            page = max(self.pictures.values(), key=lambda page: page.width * page.height)
+        else:
+            page = self.pictures[number]
+        with _named_failures():
+            try:
+                return make(page.load())
+            except pyvips.Error as error:
+                if not (page.load_despite_warnings and _HARMLESS_WARNING.search(_cause(error))):
+                    raise
+                return make(page.load_despite_warnings())
 
 
-def decode(data: bytes, strict: bool = True) -> Decoded:
-    """With `strict`, a decoder's warning is taken for damage, unless it is known to be harmless."""
+def decode(data: bytes, page: int = MAIN_PAGE) -> Decoded:
+    return PictureFile(data).decode(page)
+
+
+def turned(samples: np.ndarray, orientation: int) -> np.ndarray:
+    """As an EXIF orientation turns a picture."""
+    flipped_axes = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}.get(orientation, ())
+    if orientation in _TRANSPOSING_ORIENTATIONS:
+        samples = samples.swapaxes(0, 1)
+    return np.ascontiguousarray(np.flip(samples, flipped_axes))
+
+
+def _cause(error: Exception) -> str:
+    said = f"{error.detail}\n{error.message}" if isinstance(error, pyvips.Error) else str(error)
+    return next((line.strip() for line in said.splitlines() if line.strip()), type(error).__name__)
+
+
+@contextmanager
+def _named_failures() -> Iterator[None]:
+    """Each library has errors of its own for bad bytes. What it merely cannot do is not called damage."""
     try:
-        image, unread_pages = _open(data, strict)
-        _check_size(image.get("width"), image.get("height"))
-        dpi = _believable_dpi(image)
-        return Decoded(_fetch_pixels(_upright(_to_srgb(image))), dpi, unread_pages)
-    except pyvips.Error as error:
-        cause = next((line.strip() for line in error.detail.splitlines() if line.strip()), error.message)
-        if strict and _HARMLESS_WARNING.search(cause):
-            return decode(data, strict=False)
-        raise ScanError(f"the picture is damaged or cut short ({cause})") from error
+        yield
+    except (ScanError, MemoryError, ImportError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno:  # the machine's fault, and not the file's
+            raise
+        if isinstance(error, NotImplementedError) or _UNSUPPORTED.search(_cause(error)):
+            raise unsupported(f"this variety of its format ({_cause(error)})") from error
+        raise damaged(_cause(error)) from error
 
 
-def _check_size(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE_PX:
-        raise ScanError(
-            f"{width} x {height} px is over the limit of {MAX_PIXELS // 10**6:,} megapixels "
-            f"and {MAX_SIDE_PX:,} px a side"
-        )
+def _decoded(raster: Raster, may_stretch: bool) -> Decoded:
+    resolution = raster.resolution
+    stretch = _stretch_to_square(resolution) if may_stretch else Stretch()
+    dpi = _believable_dpi(resolution, stretch)
+    if raster.orientation in _TRANSPOSING_ORIENTATIONS:
+        stretch = Stretch(stretch.down, stretch.across)
+    pixels = turned(_fetch_pixels(to_srgb(raster)), raster.orientation)
+    if stretch == Stretch():
+        return Decoded(pixels, dpi, raster.orientation, stretch)
+    height, width = pixels.shape[:2]
+    square = _resized(pixels, round(width * stretch.across), round(height * stretch.down))
+    return Decoded(square, dpi, raster.orientation, Stretch(square.shape[1] / width, square.shape[0] / height))
 
 
-def _open(data: bytes, strict: bool) -> _Opened:
-    if not data:
-        raise ScanError("the file is empty")
-    if data.startswith((_BMP_MAGIC, *_JPEG_2000_MAGICS)):
-        return _Opened(_open_with_pillow(data))
-    loader = next((name for magic, name in _LOADER_BY_MAGIC.items() if data.startswith(magic)), None)
-    if not loader:
-        raise ScanError("not a TIFF, JPEG, JPEG 2000, PNG, WebP, BMP or GIF picture")
-    # A corrupt JPEG or a missing TIFF tile is only a warning to libvips, which then makes the rest up.
-    fail_on = "warning" if strict and loader in (_JPEG_LOADER, _TIFF_LOADER) else "error"
-    if loader == _TIFF_LOADER:
-        return _open_largest_page(data, fail_on)
-    return _Opened(_load(loader, data, fail_on))
+def _stretch_to_square(resolution: Resolution) -> Stretch:
+    finer = max(resolution.across, resolution.down)
+    coarser = min(resolution.across, resolution.down)
+    if not LEAST_STRETCH * coarser < finer <= MOST_STRETCH * coarser:
+        return Stretch()
+    if round(coarser) in DEFAULT_DPI and round(finer) % round(coarser):  # only one of the two was filled in
+        return Stretch()
+    return Stretch(finer / resolution.across, finer / resolution.down)
 
 
-def _load(loader: str, data: bytes, fail_on: str, **options: int) -> pyvips.Image:
-    return pyvips.Operation.call(loader, data, fail_on=fail_on, access="sequential", **options)
+def _believable_dpi(resolution: Resolution, stretch: Stretch) -> float:
+    dpi = round(resolution.across * stretch.across, 1)
+    defaults = DEFAULT_DPI + CAMERA_DPI if resolution.from_a_camera else DEFAULT_DPI
+    return dpi if resolution.has_unit and dpi >= LEAST_DPI and round(dpi) not in defaults else 0
 
 
-def _open_largest_page(data: bytes, fail_on: str) -> _Opened:
-    """A TIFF's master may come after its thumbnail, as a page or as a sub-image."""
-    first = _load(_TIFF_LOADER, data, fail_on)
-    page_count = min(first.get("n-pages"), MAX_TIFF_PAGES)
-    sub_image_count = min(first.get("n-subifds"), MAX_TIFF_PAGES) if "n-subifds" in first.get_fields() else 0
-    pages = [first]
-    pages += [_load(_TIFF_LOADER, data, fail_on, page=number) for number in range(1, page_count)]
-    pages += [_load(_TIFF_LOADER, data, fail_on, subifd=number) for number in range(sub_image_count)]
-    areas_px = [page.width * page.height for page in pages]
-    largest_px = max(areas_px)
-    large_pages = sum(area_px > largest_px / 2 for area_px in areas_px)
-    return _Opened(pages[areas_px.index(largest_px)], unread_pages=large_pages - 1)
+def _resized(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Pillow keeps the colour of transparent pixels from bleeding into the edge."""
+    from PIL import Image
+
+    check_size(width, height)
+    return np.array(Image.fromarray(pixels).resize((width, height), Image.Resampling.BICUBIC))
 
 
-def _open_with_pillow(data: bytes) -> pyvips.Image:
-    from PIL import BmpImagePlugin, Image, Jpeg2KImagePlugin
-
-    is_bmp = data.startswith(_BMP_MAGIC)
-    reader = BmpImagePlugin.BmpImageFile if is_bmp else Jpeg2KImagePlugin.Jpeg2KImageFile
-    try:
-        picture = reader(io.BytesIO(data))
-        _check_size(*picture.size)
-        plain: Image.Image = picture if picture.mode in _INTERPRETATION_BY_PILLOW_MODE else picture.convert("RGB")
-        interpretation = _INTERPRETATION_BY_PILLOW_MODE[plain.mode]
-        image = pyvips.Image.new_from_array(np.asarray(plain), interpretation=interpretation)
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
-        raise ScanError(f"the picture is damaged or cut short ({error})") from error
-    dpi_across = picture.info.get("dpi", (0, 0))[0]
-    image = image.copy(xres=dpi_across / MM_PER_INCH)
-    profile = None if is_bmp else _jpeg_2000_profile(data)
-    if profile is not None:
-        image.set_type(pyvips.GValue.blob_type, "icc-profile-data", profile)
-    return image
-
-
-def _jpeg_2000_profile(data: bytes) -> bytes | None:
-    """Pillow does not hand this over."""
-    box = _JPEG_2000_PROFILE_BOX.search(data[:_JPEG_2000_HEADER_BYTES])
-    if not box:
-        return None
-    box_length = int.from_bytes(box[1])
-    return data[box.end() : box.start() + box_length]
-
-
-def _believable_dpi(image: pyvips.Image) -> float:
-    dpi = round(image.get("xres") * MM_PER_INCH, 1)
-    from_a_camera = image.get_typeof("exif-ifd2-FocalLength")
-    defaults = DEFAULT_DPI + CAMERA_DPI if from_a_camera else DEFAULT_DPI
-    return 0 if dpi < LEAST_DPI or round(dpi) in defaults else dpi
-
-
-def _to_srgb(image: pyvips.Image) -> pyvips.Image:
-    if image.get_typeof("icc-profile-data") and image.format in ("uchar", "ushort"):
-        image = image.icc_transform("srgb", embedded=True, depth=8)
-    elif image.interpretation == "cmyk":
-        image = _complement_of_inks(image)
-    if image.interpretation != "srgb":
-        image = image.colourspace("srgb")
-    if image.format != "uchar":
-        raise ScanError(f"{image.format} samples are not supported: save it with 8 or 16 bits a channel")
-    return image
-
-
-def _complement_of_inks(image: pyvips.Image) -> pyvips.Image:
-    """What nearly all software means by CMYK that has no profile."""
-    inks = image / (257 if image.format == "ushort" else 1)
-    light = (255 - inks[:3]) * (255 - inks[3]) / 255
-    has_alpha = image.bands > 4
-    if has_alpha:
-        light = light.bandjoin(inks[4])
-    return (light + 0.5).cast("uchar").copy(interpretation="srgb")
-
-
-def _upright(image: pyvips.Image) -> pyvips.Image:
-    if image.get_typeof("orientation") and image.get("orientation") != 1:
-        return image.copy_memory().autorot()
-    return image
+def _stored_samples(raster: Raster) -> np.ndarray:
+    image = raster.image if raster.model in ("grey", "rgb") else to_srgb(raster)
+    return turned(np.atleast_3d(image.numpy()), raster.orientation)
 
 
 def _fetch_pixels(image: pyvips.Image) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What the names in a folder say: which files are scans, which are their masks, and which are two sides of a sheet."""
+"""What the names in a folder say: which files are scans, and which are two sides of a sheet."""
 
 from __future__ import annotations
 
@@ -24,7 +24,6 @@ _CAMERA_RAW_SUFFIX = re.compile("3fr|arw|cr2|cr3|crw|dng|eip|fff|iiq|mos|nef|nrw
 # A word for a side has no letter beside it, and `r` or `v` no digit after it: `v2` is a version.
 _SIDE_WORD = re.compile(rf"(?<![a-z])({'|'.join(SIDE_WORDS)})(?![a-z]|(?<=[rv])\d)")
 _TEXTURE_ENDING = re.compile(r"([._-](0+|1001|tex(ture)?0*|diffuse|albedo|obj|ply))+$")
-_MASK_WORD = re.compile(r"[ ._-]mask$|(?<![^/])masks?[/_-]")
 
 
 def _stem(name: str) -> str:
@@ -67,23 +66,6 @@ def find_textures(names: Sequence[str]) -> dict[str, str]:
         if solid and not solid_kind(name):
             textures[solid] = name
     return textures
-
-
-def find_masks(names: Sequence[str]) -> dict[str, str]:
-    """The mask file of each scan that has one: `x_mask.png`, `x.tif.mask.png`, `mask_x.png` or `masks/x.png`."""
-    mask_by_scan_name = {_MASK_WORD.sub("", _stem(name)): name for name in names if _is_named_as_mask(name)}
-    if not mask_by_scan_name:
-        return {}
-    masks = {}
-    for name in names:
-        mask = mask_by_scan_name.get(name.lower()) or mask_by_scan_name.get(_stem(name))
-        if mask and not _is_named_as_mask(name):
-            masks[name] = mask
-    return masks
-
-
-def _is_named_as_mask(name: str) -> bool:
-    return bool(_MASK_WORD.search(_stem(name)))
 
 
 def side_of(name: str) -> tuple[str, Side]:

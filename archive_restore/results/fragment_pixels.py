@@ -52,26 +52,29 @@ def damaged_scans(store: Segments, segment: Segment) -> list[int]:
 
 def cut_fragments(store: Segments, rows: Sequence[Row]) -> Iterator[tuple[int, np.ndarray]]:
     """The RGBA pixels of each row, with its place in `rows`, in whatever order decodes each scan only once."""
-    from archive_restore.readers.decode import decode
+    from archive_restore.readers.decode import PictureFile
     from archive_restore.segmentation.cutouts import cut_out
     from archive_restore.segmentation.detections import Cutout
 
     fragments = _tables(store, rows, "fragments")
     contents = _tables(store, rows, "contents")
     masks = store.read_rows(rows, "masks")
-    places_in: dict[Row, list[int]] = defaultdict(list)  # by the row of a scan's file
+    places_in: dict[Row, dict[int, list[int]]] = defaultdict(dict)  # by the row of a scan's file, and by page
     for place, (segment, row) in enumerate(rows):
         scan_row = int(np.argmax(contents[segment]["content"] == fragments[segment]["content"][row]))
-        places_in[segment, scan_row].append(place)
+        page = int(fragments[segment]["page"][row])
+        places_in[segment, scan_row].setdefault(page, []).append(place)
     files = sorted(places_in)
     largest_bytes = max((segment.size / len(table) for segment, table in contents.items()), default=1)
     step = math.ceil(BYTES_AT_ONCE / largest_bytes)
     for first in range(0, len(files), step):
         some = files[first : first + step]
         for file, data in zip(some, store.read_rows(some, "files"), strict=True):
-            pixels = decode(data.tobytes()).pixels
-            for place in places_in[file]:
-                segment, row = rows[place]
-                origin, fringe_px = fragments[segment][["origin", "fringe_px"]][row].item()
-                cutout = Cutout(unpack_mask(masks[place]), int(origin.real), int(origin.imag), fringe_px)
-                yield place, cut_out(pixels, cutout)
+            picture_file = PictureFile(data.tobytes())
+            for page, places in places_in[file].items():
+                pixels = picture_file.decode(page).pixels
+                for place in places:
+                    segment, row = rows[place]
+                    origin, fringe_px = fragments[segment][["origin", "fringe_px"]][row].item()
+                    cutout = Cutout(unpack_mask(masks[place]), int(origin.real), int(origin.imag), fringe_px)
+                    yield place, cut_out(pixels, cutout)

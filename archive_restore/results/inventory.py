@@ -123,6 +123,7 @@ class Inventory:
         fragments = self.batches.fragments
         dpi = self._dpi_of_scans(fragments["content"])
         numbers, live = find_ids(self.ids, fragments["id"])
+        dpi = np.where(dpi > 0, dpi, np.nan_to_num(fragments["dpi"]))  # the pages of a file may differ
         telling = self.shown & live & (dpi > 0)  # the same pixels may have come again with another tag
         by_number = np.zeros(len(self.ids))
         by_number[numbers[telling]] = dpi[telling]

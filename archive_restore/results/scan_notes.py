@@ -14,6 +14,7 @@ class ScanNote(NamedTuple):
     what: str
     box: tuple[int, int, int, int]  # left, top, width and height, in the scan's pixels
     set_aside: bool  # or else it was cut out, and is worth a look
+    page: int = 1  # of the scan's file
 
 
 def notes_by_content(inventory: Inventory) -> dict[int, list[ScanNote]]:
@@ -22,7 +23,7 @@ def notes_by_content(inventory: Inventory) -> dict[int, list[ScanNote]]:
     for column in inventory.archive.segments.read(inventory.batches.segments, "notes"):
         for stored in unpack_json(column):
             content = stored["content"]
-            note = ScanNote(stored["what"], tuple(stored["box"]), stored["set_aside"])
+            note = ScanNote(stored["what"], tuple(stored["box"]), stored["set_aside"], stored.get("page", 1))
             if content in inventory.scans_of and note not in notes[content]:
                 notes[content].append(note)
     in_order = sorted(notes, key=lambda content: inventory.scans_of[content][0].file)

@@ -44,22 +44,24 @@ def _assembly_scene(view: View, assembly: Assembly, join_rows: np.ndarray, dpi: 
 
 
 def describe_plate_scene(scenes: Scenes, view: View, member: int) -> Json:
-    """The whole scan, with the outline of every piece on it."""
+    """The whole scan, or its page of one, with the outline of every piece on it."""
     result = view.result
     scan, stored_row = view.fragments.sightings(member)[0]
     dpi = float(result.inventory.dpi[stored_row])
-    key = digest("plate", scan.content, scan.file, result.metadata["run"], repr(dpi))
-    described = scenes.describe(key, lambda: _plate_scene(result, scan.content, dpi))
+    page = int(result.inventory.batches.fragments["page"][stored_row])
+    key = digest("plate", scan.content, page, scan.file, result.metadata["run"], repr(dpi))
+    described = scenes.describe(key, lambda: _plate_scene(result, scan.content, page, dpi))
     outlines = described.pop("outlines")  # verdicts change what is said of the pieces, so only these are kept
     pieces = [view.describe_piece(view.member(name)) | {"outline": outline} for name, outline in outlines.items()]
     return described | {"file": scan.file, "pieces": pieces}
 
 
-def _plate_scene(result: Result, content: int, dpi: float) -> Scene:
+def _plate_scene(result: Result, content: int, page: int, dpi: float) -> Scene:
     from archive_restore.readers.decode import decode
 
     inventory = result.inventory
     on_plate = inventory.batches.fragments[inventory.batches.fragments["content"] == np.uint64(content)]
+    on_plate = on_plate[on_plate["page"] == page]
     members, is_placed = find_ids(result.fragments.ids, on_plate["id"])
     on_plate = on_plate[is_placed]
     numbers = result.fragments.numbers[members[is_placed]]
@@ -68,5 +70,5 @@ def _plate_scene(result: Result, content: int, dpi: float) -> Scene:
         fragment_name(fragment_id): as_points(outline - canvas.offset)
         for fragment_id, outline in zip(on_plate["id"].tolist(), canvas.outlines, strict=True)
     }
-    pixels = decode(inventory.batches.read(content, "files")).pixels
+    pixels = decode(inventory.batches.read(content, "files"), page).pixels
     return picture_scene(pixels, dpi, {"outlines": outlines})

@@ -10,7 +10,7 @@ import xxhash
 
 from archive_restore.errors import ScanError
 from archive_restore.segmentation.detections import Cover, Cutout, Detections
-from archive_restore.segmentation.given_masks import LEAST_AREA_PX, given_alpha, split_alpha
+from archive_restore.segmentation.given_masks import LEAST_AREA_PX, pieces_in_alpha
 from archive_restore.segmentation.morphology import HALF_COVERED, above, disc
 from archive_restore.segmentation.plate_previews import draw_preview
 
@@ -27,11 +27,10 @@ class Measures(NamedTuple):
     hull: np.ndarray
 
 
-def find_cutouts(pixels: np.ndarray, mask: np.ndarray | None, cover: Cover) -> Detections:
-    """The user's mask file wins, then the scan's own alpha; without either, it is taken for a plate."""
-    alpha = given_alpha(pixels, mask)
-    given = [] if alpha is None else split_alpha(alpha)
-    if len(given) == 1 and mask is None:  # the scan is its own preview
+def find_cutouts(pixels: np.ndarray, masked: list[Cutout] | None, cover: Cover) -> Detections:
+    """The pieces of the user's mask file win, then the scan's own alpha; without either, it is taken for a plate."""
+    given = masked or pieces_in_alpha(pixels)
+    if len(given) == 1 and not masked:  # the scan is its own preview
         return Detections(given)
     if pixels.shape[0] * pixels.shape[1] < LEAST_AREA_PX:
         raise ScanError("it has too few pixels to show a fragment")

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import cv2
 import numpy as np
+import scipy
 
 from archive_restore.errors import ScanError
 from archive_restore.segmentation.detections import Box, Cutout, check_count
+from archive_restore.segmentation.mask_labels import backing_key, cover_beside, label_map, read_values
 from archive_restore.segmentation.morphology import HALF_COVERED, above, square
 
 LEAST_AREA_PX = 16  # of a mask, or of a whole scan
@@ -14,38 +16,43 @@ CRUMB_SHARE = 0.04  # a part of a mask this much smaller than the largest is a c
 PIECE_AREA_PX = 2500  # unless it is this large
 CRUMB_AREA_PX = 200  # a part smaller than this is a crumb, unless it is the largest
 SOFT_EDGE_PX = 2  # how far past its solid part a fragment's alpha is kept
-INVERTED_BORDER_SHARE = 0.9  # a mask file with this much of its border white shows black pieces,
-INVERTED_DARK_SHARE = 0.02  # if this much of it is black
 
 
-def given_alpha(pixels: np.ndarray, mask: np.ndarray | None) -> np.ndarray | None:
-    """The mask file wins, then the scan's own alpha channel, if any of that is transparent."""
-    if mask is None:
-        return _alpha_channel(pixels)
-    if mask.shape[:2] != pixels.shape[:2]:
-        raise ScanError(
-            f"its mask is {mask.shape[1]} x {mask.shape[0]} px, and the scan {pixels.shape[1]} x {pixels.shape[0]}"
-        )
-    alpha = _alpha_channel(mask)
-    return _alpha_from_brightness(mask) if alpha is None else alpha
+def pieces_in_alpha(pixels: np.ndarray) -> list[Cutout]:
+    """Those of a scan's own alpha channel; none, unless some of that is transparent."""
+    if pixels.shape[2] != 4:
+        return []
+    alpha = cv2.extractChannel(pixels, 3)
+    return split_alpha(alpha) if alpha.min() <= HALF_COVERED else []
 
 
-def _alpha_channel(picture: np.ndarray) -> np.ndarray | None:
-    if picture.shape[2] != 4:
-        return None
-    alpha = cv2.extractChannel(picture, 3)
-    return alpha if alpha.min() <= HALF_COVERED else None
+def pieces_in_mask(samples: np.ndarray) -> list[Cutout]:
+    """`samples` are a mask file's own: grey or RGB of any type, and then any alpha."""
+    has_alpha = samples.shape[2] in (2, 4)
+    channels = samples[..., :-1] if has_alpha else samples
+    alpha = _stretched_alpha(samples[..., -1]) if has_alpha else None
+    values = read_values(channels, None if alpha is None else alpha <= HALF_COVERED)
+    backing = backing_key(values)
+    labels = label_map(values, backing)
+    if labels is not None:
+        return _split_labels(labels)
+    return split_alpha(cover_beside(values, channels, backing) if alpha is None else alpha)
 
 
-def _alpha_from_brightness(mask: np.ndarray) -> np.ndarray:
-    """Inverted, if that makes the border the backing."""
-    red, green, blue = (cv2.extractChannel(mask, channel) for channel in range(3))
-    alpha = cv2.max(cv2.max(red, green), blue)
-    border = np.concatenate([alpha[0], alpha[-1], alpha[:, 0], alpha[:, -1]])
-    has_white_border = (border > HALF_COVERED).mean() > INVERTED_BORDER_SHARE
-    if has_white_border and (alpha <= HALF_COVERED).mean() > INVERTED_DARK_SHARE:
-        return ~alpha
-    return alpha
+def _stretched_alpha(alpha: np.ndarray) -> np.ndarray | None:
+    """To 255 where it is most opaque. None if nothing is transparent beside that."""
+    stretched = cv2.convertScaleAbs(alpha.astype(np.float32), alpha=255 / (float(alpha.max()) or 1))
+    return stretched if stretched.min() <= HALF_COVERED else None
+
+
+def _split_labels(labels: np.ndarray) -> list[Cutout]:
+    """Each label is a piece, however small and whatever it touches. So is any other part of it that is no crumb."""
+    cutouts = []
+    for label, (rows, columns) in enumerate(scipy.ndimage.find_objects(labels), 1):
+        for part in split_alpha((labels[rows, columns] == label).astype(np.uint8) * 255):
+            cutouts.append(Cutout(part.alpha, columns.start + part.left, rows.start + part.top))
+        check_count(len(cutouts))
+    return sorted(cutouts, key=lambda cutout: (cutout.top, cutout.left))
 
 
 def split_alpha(alpha: np.ndarray) -> list[Cutout]:

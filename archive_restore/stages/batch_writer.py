@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -22,12 +22,12 @@ from archive_restore.archive.tables import (
     pack_slab,
     unpack_json,
 )
-from archive_restore.errors import ScanError
 from archive_restore.models.weights import Weights
 from archive_restore.readers.file_names import solid_kind
 
 if TYPE_CHECKING:
     from archive_restore.geometry.relief import Slab
+    from archive_restore.readers.decode import Decoded
     from archive_restore.segmentation.detections import Cutout
     from archive_restore.segmentation.slab_sheets import Sheet
 
@@ -64,26 +64,18 @@ def _cover(weights: Weights, pixels: np.ndarray, backing: np.ndarray) -> np.ndar
     return load_segmenter(weights).cover(pixels, backing)
 
 
-def _mask_pixels(data: bytes | None) -> np.ndarray | None:
-    from archive_restore.readers.decode import decode
-
-    try:
-        return None if data is None else decode(data).pixels
-    except ScanError as error:
-        raise ScanError(f"its mask file: {error}") from error
-
-
 class _Fragment(NamedTuple):
     record: tuple[Any, ...]  # of `FRAGMENT`
     signature: np.ndarray
     rows: dict[str, np.ndarray]
 
 
-def _fragment(content: int, pixels: np.ndarray, cutout: Cutout, slab: Slab | None) -> _Fragment:
+def _fragment(content: int, page: int, decoded: Decoded, cutout: Cutout, slab: Slab | None) -> _Fragment:
     from archive_restore.geometry.curves import diameter
     from archive_restore.matching.same_piece import signature
     from archive_restore.segmentation.cutouts import id_of, measure
 
+    pixels = decoded.pixels
     origin = complex(cutout.left, cutout.top)
     centre, area_px, hull = measure(cutout)
     height, width = cutout.alpha.shape
@@ -97,6 +89,9 @@ def _fragment(content: int, pixels: np.ndarray, cutout: Cutout, slab: Slab | Non
         "fringe_px": cutout.fringe_px,
         "length_px": diameter(hull),
         "slab": bool(slab),
+        "page": page,
+        "dpi": decoded.dpi,
+        "stretch": complex(*decoded.stretch),
     }
     rows = {"masks": pack_mask(cutout.alpha), "hulls": hull, "slabs": pack_slab(slab, origin) if slab else NO_ROWS[0]}
     return _Fragment(tuple(fields[name] for name in FRAGMENT.names or ()), signature(colours, cutout.alpha), rows)
@@ -112,26 +107,36 @@ class BatchWriter:
     def add(self, scan: Scan, files: ScanFiles, weights: Weights) -> None:
         """Finds a scan's fragments. If that fails, nothing of the scan is kept."""
         from archive_restore.readers.decode import decode
-        from archive_restore.segmentation.cutouts import find_cutouts
+        from archive_restore.segmentation.plate_previews import side_by_side
+        from archive_restore.stages.scan_pages import FoundPage, find_on_pages
 
         sheet = None
         kept = {"files": files.data, "mask_files": files.companion}
         if solid_kind(scan.file):
             fronts, sheet = fronts_of_solid(scan, files)
             kept = {"files": fronts, "solids": files.data, "textures": files.companion}
-        decoded = decode(kept["files"] or b"")
+        fragments = []
+        notes = []
+        previews = {}
+        tags = set()
+        data = kept["files"] or b""
         if sheet:
-            found = sheet.found
+            pages: Iterable[FoundPage] = [FoundPage(1, decode(data), sheet.found)]
         else:
-            found = find_cutouts(decoded.pixels, _mask_pixels(files.companion), partial(_cover, weights))
-        if decoded.unread_pages:
-            advice = f"{decoded.unread_pages} more pages in this file, not read: save each on its own"
-            found.note_whole(advice, decoded.pixels)
-        cuts = zip_longest(found.cutouts, sheet.slabs if sheet else ())
-        self._fragments += [_fragment(scan.content, decoded.pixels, cutout, slab) for cutout, slab in cuts]
-        self._contents.append((scan.content, decoded.dpi, bool(found.preview)))
-        self._notes += [{"content": scan.content, **vars(note)} for note in found.notes]
-        kept["previews"] = found.preview
+            pages = find_on_pages(data, files.companion, partial(_cover, weights))
+        for page, decoded, found in pages:
+            notes += [{"content": scan.content, "page": page, **vars(note)} for note in found.notes]
+            if found.preview:
+                previews[page] = found.preview
+            if decoded:
+                cuts = zip_longest(found.cutouts, sheet.slabs if sheet else ())
+                fragments += [_fragment(scan.content, page, decoded, cutout, slab) for cutout, slab in cuts]
+                tags.add(decoded.dpi)
+        kept["previews"] = side_by_side(previews)
+        self._fragments += fragments
+        self._notes += notes
+        common_dpi = tags.pop() if len(tags) == 1 else 0
+        self._contents.append((scan.content, common_dpi, bool(previews)))
         for column in ROW_FOR_EACH_SCAN:
             self._rows[column].append(np.frombuffer(kept.get(column) or b"", np.uint8))
 

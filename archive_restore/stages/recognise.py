@@ -107,8 +107,12 @@ def _shared_share(one: np.ndarray, other: np.ndarray, offset: complex) -> float:
 def _links_between_cuts(inventory: Inventory, before: np.ndarray, after: np.ndarray) -> Iterator[Link]:
     """For the stored fragments of one picture under two masks."""
     batches = inventory.batches
-    for old in before.tolist() if len(after) else ():
-        new = int(after[np.abs(batches.fragments["centre"][after] - batches.fragments["centre"][old]).argmin()])
+    pages = batches.fragments["page"]
+    for old in before.tolist():
+        rivals = after[pages[after] == pages[old]] if pages[old] else after  # earlier formats stored no page
+        if not len(rivals):
+            continue
+        new = int(rivals[np.abs(batches.fragments["centre"][rivals] - batches.fragments["centre"][old]).argmin()])
         rows = inventory.archive.segments.read_rows([batches.fragment_row(old), batches.fragment_row(new)], "masks")
         (a, origin_a), (b, origin_b) = batches.fragments[["id", "origin"]][[old, new]].tolist()
         masks = [unpack_mask(row) > 127 for row in rows]
@@ -152,11 +156,12 @@ def _find_links(inventory: Inventory, workers: Workers, is_new: np.ndarray) -> l
         else:
             candidates |= {(min(pair), max(pair)): True for pair in _pairs_at_one_path(signatures, before, after)}
 
-    ids, contents = batches.fragments["id"], batches.fragments["content"]
+    ids = batches.fragments["id"]
+    plates = batches.fragments[["content", "page"]]
     trials = [
         _Trial(int(ids[a]), int(ids[b]), batches.fragment_row(a), batches.fragment_row(b), at_one_path)
         for (a, b), at_one_path in sorted(candidates.items())
-        if ids[a] != ids[b] and contents[a] != contents[b]  # a piece cannot lie twice on one plate
+        if ids[a] != ids[b] and plates[a] != plates[b]  # a piece cannot lie twice on one plate
     ]
     parts = [trials[first : first + PAIRS_PER_TASK] for first in range(0, len(trials), PAIRS_PER_TASK)]
     store = inventory.archive.segments

@@ -68,7 +68,8 @@ def as_stated(scan: Scan, listing: ScanListing) -> Scan:
 def _is_unchanged(last: Scan, listed: Scan, units: str | None, inventory: Inventory) -> bool:
     same_file = bool(last.stamp) and (last.size, last.stamp) == (listed.size, listed.stamp)
     same_units = not solid_kind(listed.file) or units in (None, last.units)
-    accounted_for = bool(last.reason) or last.erased or last.content in inventory.batches.held
+    stays_rejected = bool(last.reason and last.change)  # earlier releases read fewer formats
+    accounted_for = stays_rejected or last.erased or last.content in inventory.batches.held
     return same_file and same_units and accounted_for and not last.moved
 
 

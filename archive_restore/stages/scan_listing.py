@@ -14,7 +14,8 @@ from archive_restore.archive.scan_records import Scan
 from archive_restore.errors import CatalogueError, RestoreError, SettingsError
 from archive_restore.materials.registry import material_named
 from archive_restore.readers.catalogue import DPI_RANGE, Details, read_catalogue_rows
-from archive_restore.readers.file_names import find_masks, is_clutter
+from archive_restore.readers.file_names import is_clutter
+from archive_restore.readers.mask_names import find_masks
 from archive_restore.readers.mesh_references import is_library
 from archive_restore.readers.meshes import MM_PER_UNIT
 from archive_restore.readers.table_rows import MAX_BYTES
