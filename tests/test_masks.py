@@ -187,7 +187,7 @@ def test_each_page_keeps_its_own_pieces_mask_resolution_and_place(tmp_path):
     (tmp_path / "scans/batch.tif").write_bytes(pages)
     masks = tiff((LABELS[:150], None), (np.repeat(LABELS[150:, 120:], 2, axis=0), None))
     (tmp_path / "scans/batch_mask.tif").write_bytes(masks)
-    api.restore(tmp_path / "scans", tmp_path / "archive", tmp_path / "out")
+    api.restore(tmp_path / "scans", tmp_path / "archive", tmp_path / "out", pictures=False)
 
     rows = sorted(table(tmp_path / "out/placements.csv"), key=lambda row: row["scan_page"])
     assert [(row["file"], row["scan_page"]) for row in rows] == [("batch.tif", page) for page in "113"]

@@ -12,14 +12,14 @@ import cv2
 import numpy as np
 
 from archive_restore.segmentation.detections import Cutout
-from archive_restore.segmentation.morphology import HALF_COVERED, above, disc, local_range
+from archive_restore.segmentation.morphology import HALF_COVERED, above, depth_px, disc, local_range
 
 JUDGED_PX = 640  # the longer side of the copy on which it is judged
-OUTLINE_PX = 1  # on either side of the mask's outline
 LEEWAY_PX = 3  # by which an outline that was drawn by hand may miss the edge
 FLANK_PX = 8  # the flanks of the outline reach from the leeway to here
 LEAST_FLANK_PX = 50  # with less to judge by, a mask is believed
-ON_EDGES_CONTRAST = 2.0  # an outline with steps of colour this many times its flanks' runs along the pieces' edges
+ON_EDGES_CONTRAST = 2.0  # an outline with this much runs along the pieces' edges
+TURNED_ADVANTAGE = 1.5  # in contrast, with which the mask would lie better turned or mirrored
 NOISE_LEVELS = 1.0  # of a step of colour
 BACKING_SPREADS = 4  # a colour within this many median deviations of the backing's is the backing,
 LEAST_BACKING_LEVELS = 12  # and so is one within this many levels
@@ -29,31 +29,52 @@ BARE_SHARE = 0.95  # of a mask that holds nothing but backing
 
 class Fit(NamedTuple):
     is_plausible: bool
-    contrast: float = 1  # the steps of colour along the outline, over those along its flanks
+    contrast: float  # see `_contrast`
 
 
 def judge_fit(pixels: np.ndarray, cutouts: Sequence[Cutout]) -> Fit:
     colours, inside = _small_copies(pixels, cutouts)
+    steps = local_range(colours).max(2)
+    contrast = _contrast(steps, inside)
+    if contrast >= ON_EDGES_CONTRAST:
+        return Fit(is_plausible=True, contrast=contrast)
+    best_otherwise = max(_contrast(steps, other) for other in _laid_otherwise(inside))
+    was_turned = best_otherwise >= max(ON_EDGES_CONTRAST, TURNED_ADVANTAGE * contrast)
+    return Fit(not (was_turned or _strays(colours, inside)), contrast)
+
+
+def _contrast(steps: np.ndarray, inside: np.ndarray) -> float:
+    """Of the lines beside the outline, the usual step of colour on the sharpest over that on a middling one."""
+    depths_px = np.rint(depth_px(inside) - depth_px(~inside))
+    is_near = np.abs(depths_px) <= FLANK_PX
+    if is_near.sum() < LEAST_FLANK_PX:
+        return 1
+    near_steps = steps[is_near]
+    lines = depths_px[is_near]
+    usual_steps = [np.median(near_steps[lines == line]) + NOISE_LEVELS for line in np.unique(lines)]
+    return float(np.max(usual_steps) / np.median(usual_steps))
+
+
+def _laid_otherwise(inside: np.ndarray) -> list[np.ndarray]:
+    """Turned and mirrored, in every way that keeps its size."""
+    ways = [np.rot90(side, turns) for side in (inside, inside.T) for turns in range(4)]
+    return [np.ascontiguousarray(way) for way in ways[1:] if way.shape == inside.shape]
+
+
+def _strays(colours: np.ndarray, inside: np.ndarray) -> bool:
+    """Whether the outline runs across both pieces and backing, or holds only backing while pieces lie elsewhere."""
     closed = cv2.morphologyEx(inside, cv2.MORPH_CLOSE, disc(FLANK_PX // 2))
     inner_flank = (cv2.erode(inside, disc(LEEWAY_PX)) > 0) & (cv2.erode(inside, disc(FLANK_PX)) == 0)
     outside = cv2.dilate(closed, disc(LEEWAY_PX)) == 0
     outer_flank = outside & (cv2.dilate(closed, disc(FLANK_PX)) > 0)
     if min(inner_flank.sum(), outer_flank.sum()) < LEAST_FLANK_PX:
-        return Fit(is_plausible=True)
-
-    steps = local_range(colours).max(2)
-    outline = cv2.morphologyEx(inside, cv2.MORPH_GRADIENT, disc(OUTLINE_PX)) > 0
-    flank_step = (steps[inner_flank].mean() + steps[outer_flank].mean()) / 2
-    contrast = float((np.median(steps[outline]) + NOISE_LEVELS) / (flank_step + NOISE_LEVELS))
-    if contrast >= ON_EDGES_CONTRAST:
-        return Fit(is_plausible=True, contrast=contrast)
-
+        return False
     is_backing = _is_backing(colours, outside)
     backing_inside = is_backing[inner_flank].mean()
     pieces_outside = 1 - is_backing[outer_flank].mean()
     crosses_the_pieces = min(backing_inside, pieces_outside) > ASTRAY_SHARE
     misses_the_pieces = is_backing[inside > 0].mean() > BARE_SHARE and (~is_backing).sum() > (inside > 0).sum() / 2
-    return Fit(not (crosses_the_pieces or misses_the_pieces), contrast)
+    return bool(crosses_the_pieces or misses_the_pieces)
 
 
 def _small_copies(pixels: np.ndarray, cutouts: Sequence[Cutout]) -> tuple[np.ndarray, np.ndarray]:
