@@ -24,9 +24,9 @@ FRAGMENT = np.dtype(
         ("fringe_px", "<f8"),
         ("length_px", "<f8"),  # the diameter of its hull
         ("slab", "?"),  # it comes from a 3D scan
-        ("page", "<u4"),  # of its file, from 1. Before format 3 it reads 0: the largest, with its pixels as they are
+        ("page", "<u2"),  # of its file, from 1. Before format 3 it reads 0: the largest, with its pixels as they are
         ("dpi", "<f8"),  # that page's tag, or 0; NaN before format 3. Its content has the tag if all pages agree
-        ("stretch", "<c16"),  # its pixels to each of the file's, across and down; NaN before format 3
+        ("stretch", "<c8"),  # its pixels to each of the file's, across and down; NaN before format 3
     ]
 )
 SIDE_PAIR = np.dtype([("recto", "<u8"), ("verso", "<u8"), ("rotation", "<c16"), ("translation", "<c16")])

@@ -118,7 +118,7 @@ def _check_readable(page: TiffPage, file_size: int) -> None:
         return
     for offset, count in zip(page.dataoffsets, page.databytecounts, strict=True):
         if not (offset and count) or offset + count > file_size:
-            raise damaged("a strip or a tile is missing")
+            raise damaged("some of its pixels are missing")
 
 
 def _needs_libtiff(page: TiffPage) -> bool:

@@ -20,7 +20,8 @@ FLANK_PX = 8  # the flanks of the outline reach from the leeway to here
 LEAST_FLANK_PX = 50  # with less to judge by, a mask is believed
 ON_EDGES_CONTRAST = 2.0  # an outline with this much runs along the pieces' edges
 TURNED_ADVANTAGE = 1.5  # in contrast, with which the mask would lie better turned or mirrored
-NOISE_LEVELS = 1.0  # of a step of colour
+ORDINARY_LINE = 0.7  # as a quantile: past the half of the lines that may lie on plain backing, and short of an edge
+NOISE_LEVELS = 2.0  # of a step of colour
 BACKING_SPREADS = 4  # a colour within this many median deviations of the backing's is the backing,
 LEAST_BACKING_LEVELS = 12  # and so is one within this many levels
 ASTRAY_SHARE = 0.12  # of a flank: so much backing inside the outline, and so much piece outside it, is no accident
@@ -44,15 +45,15 @@ def judge_fit(pixels: np.ndarray, cutouts: Sequence[Cutout]) -> Fit:
 
 
 def _contrast(steps: np.ndarray, inside: np.ndarray) -> float:
-    """Of the lines beside the outline, the usual step of colour on the sharpest over that on a middling one."""
+    """Of the lines beside the outline, the usual step of colour on the sharpest over that on an ordinary one."""
     depths_px = np.rint(depth_px(inside) - depth_px(~inside))
     is_near = np.abs(depths_px) <= FLANK_PX
     if is_near.sum() < LEAST_FLANK_PX:
         return 1
-    near_steps = steps[is_near]
+    log_steps = np.log(steps[is_near] + NOISE_LEVELS)  # so that a few sharp crossings count for little
     lines = depths_px[is_near]
-    usual_steps = [np.median(near_steps[lines == line]) + NOISE_LEVELS for line in np.unique(lines)]
-    return float(np.max(usual_steps) / np.median(usual_steps))
+    usual_steps = [np.exp(log_steps[lines == line].mean()) for line in np.unique(lines)]
+    return float(np.max(usual_steps) / np.quantile(usual_steps, ORDINARY_LINE))
 
 
 def _laid_otherwise(inside: np.ndarray) -> list[np.ndarray]:
