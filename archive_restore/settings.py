@@ -49,7 +49,7 @@ class NetworkSettings:
 class TrainingSettings:
     networks: NetworkSettings = field(default_factory=NetworkSettings)
     encoder_steps: int = 12_000
-    heaps: int = 440
+    heaps: int = 300
     pair_steps: int = 2500
     segmenter_steps: int = 30_000
     batch_scale: int = 1  # multiplies the encoder's batches, which are sized for a CPU
