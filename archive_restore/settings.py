@@ -91,6 +91,7 @@ class AssemblySettings:
     hypotheses: int = 4
     leading_candidates: int = 4
     thresholds: tuple[float, ...] = (0.98, 0.9, 0.7)
+    false_share: float = 0.01
     pair_network: bool = True
     group_matching: bool = True
     loops: bool = True
@@ -105,6 +106,12 @@ class AssemblySettings:
             or self.thresholds[0] > 1
         ):
             raise SettingsError("thresholds must be probabilities, from the highest to the lowest")
+        if self.false_share > 1:
+            raise SettingsError("false_share must be at most 1")
+
+    def without_joining(self) -> AssemblySettings:
+        """Under these an assembler lists its candidates, and joins none."""
+        return replace(self, thresholds=(1.0,))
 
 
 @dataclass(frozen=True)

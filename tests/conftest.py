@@ -28,6 +28,13 @@ def workers():
         yield started
 
 
+@pytest.fixture
+def shared_workers(workers, monkeypatch):
+    """Calls to the API use the session's workers too, which have their libraries loaded."""
+    monkeypatch.setattr(workers.executor, "close", lambda: None)
+    monkeypatch.setattr("archive_restore.runtime.workers.start_executor", lambda *_: workers.executor)
+
+
 @pytest.fixture(scope="session")
 def minio(tmp_path_factory):
     with minio_server(need("minio"), tmp_path_factory.mktemp("minio")):

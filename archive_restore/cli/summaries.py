@@ -45,6 +45,9 @@ def say_exported(done: api.Exported, changed: bool = True) -> None:
         f"{count(done.fragments, 'fragment')}: {count(done.assemblies, 'assembly', 'assemblies')} ({news}) "
         f"with {count(done.joins, 'join')}, and {done.lone:,} with no match."
     )
+    if done.joins and done.expected_false_share is not None:
+        basis = count(done.decoys, "mirrored decoy") if done.decoys else "their probabilities"
+        print(f"About {done.expected_false_share:.1%} of the joins are expected to be false, going by {basis}.")
     if done.rejected:
         print(f"{count(done.rejected, 'file')} rejected: rejected.csv gives the causes.")
     if done.set_aside or done.flagged:
@@ -100,6 +103,8 @@ def _in_words(name: str, value: object) -> object:
         return ", ".join(parts) or "nothing"
     if name.startswith("last_") and isinstance(value, int | float):
         return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(value)) if value else "not recorded"
+    if name == "expected_false_share":
+        return "not estimated" if value is None else f"{value:.1%}"
     return value
 
 
@@ -107,4 +112,4 @@ def say_status(status: api.Status) -> None:
     values = asdict(status)
     values["size"] = f"{values.pop('bytes') / 1e6:,.1f} MB"
     for name, value in values.items():
-        print(f"{name.replace('_', ' '):<19}{_in_words(name, value)}")
+        print(f"{name.replace('_', ' '):<21}{_in_words(name, value)}")

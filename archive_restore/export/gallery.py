@@ -108,6 +108,7 @@ class _Gallery:
             "fragments": len(set(result.fragments.names)),
             "joined": sum(assembly.is_joined for assembly in self.assemblies),
             "lone": result.assemblies.lone_pieces,
+            "expected_false_share": result.expected_false_share,
             "blanks": Counter(assembly.drawer.noun for assembly in result.assemblies if assembly.blank),
             "first_page": self.first_page,
             "first_plate_page": next(iter(self.plate_pages.values()), ""),

@@ -31,6 +31,11 @@ class Restoration:
         self._inventory = Inventory(archive)
         self._result = Result(self._inventory, open_verdicts(self._inventory))
 
+    @property
+    def expected_false_share(self) -> float | None:
+        """Of the joins that hold the assemblies together. None if the result is from before release 0.3."""
+        return self._result.expected_false_share
+
     def fragments(self) -> pd.DataFrame:
         """As `placements.csv`: a row for each fragment on each scan that shows it."""
         return _data_frame(self._tables.placements())

@@ -18,6 +18,10 @@ class Relief:
     contour: np.ndarray  # (n,), in the pixels of the front's picture
     offsets_px: np.ndarray  # (n, rows): how far out from the contour the face stands; NaN below the slab's back
 
+    def mirrored(self, width_px: int) -> Relief:
+        """For the front's picture with left and right swapped."""
+        return Relief(width_px - 1 - self.contour[::-1].conj(), self.offsets_px[::-1])
+
     def along(self, outline: np.ndarray, zoom: float) -> np.ndarray:
         """(points, rows): the offsets from an outline at the working scale, in its pixels."""
         from scipy.spatial import cKDTree  # slow to import, and pictures have no relief

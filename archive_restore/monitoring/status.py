@@ -17,6 +17,7 @@ from archive_restore.materials.registry import ALL_MATERIALS
 from archive_restore.models.weights import ENCODER, PAIR_NETWORK, TREES
 from archive_restore.pipeline.run import inputs_name
 from archive_restore.results.choices import last_choices
+from archive_restore.results.confirmation import stated_false_share
 from archive_restore.results.fragment_reader import find_ids
 from archive_restore.results.inventory import LOST, Inventory
 from archive_restore.results.run_plan import RunPlan, plan_run
@@ -37,6 +38,7 @@ class Status:
     assemblies: int  # of two fragments or more
     lone: int
     joins: int
+    expected_false_share: float | None  # of the joins that hold the assemblies together; None until a run estimates it
     verdicts: dict[str, int]  # in force; a `never` counts as `wrong`
     runs: int
     zoom: float | None
@@ -121,6 +123,7 @@ def status_of(archive: Archive) -> Status:
         assemblies=int((sizes > 1).sum()),
         lone=int((sizes == 1).sum()) - blank,
         joins=result.get("used", 0),
+        expected_false_share=stated_false_share(result),
         verdicts={answer: verdicts[answer] for answer in ("right", "wrong")},
         runs=result.get("run", 0),
         zoom=next((material["zoom"] for material in result.get("materials", {}).values()), None),

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from archive_restore.archive.verdict_log import VerdictLog
 from archive_restore.clustering.labelling import first_members
 from archive_restore.pipeline.loaded_archive import LoadedArchive
 from archive_restore.pipeline.solve_again import solve_neighbourhood
+from archive_restore.results.confirmation import FalseJoins, confirm, count_false
 from archive_restore.results.earlier_results import stored_results
 from archive_restore.results.join_store import write_solved
 from archive_restore.results.joins import among, count_used, renumbered, surest_first
@@ -97,7 +98,7 @@ def _solve(loaded: LoadedArchive, origin: Origin, members: np.ndarray, now: _Rul
     """`near` has at least the origin's joins among the `members`."""
     as_run = Excerpt(origin.placed[members], among(near, origin.poses.ids[members]).rows)
     binding = renumbered(now.binding, members)
-    return solve_neighbourhood(loaded, as_run, binding, renumbered(now.due, members), origin.metadata["run"])
+    return solve_neighbourhood(loaded, as_run, binding, renumbered(now.due, members), origin.metadata)
 
 
 def _put_together(origin: Origin, parts: Sequence[Excerpt]) -> Excerpt:
@@ -136,6 +137,18 @@ def _amend(loaded: LoadedArchive, origin: Origin, batches: int) -> _Amended:
     return _Amended(now, _put_together(origin, parts))
 
 
+def _false_joins(origin: Origin, difference: Excerpt, replaced: np.ndarray) -> dict[str, Any] | None:
+    """The origin's estimate, if it has one, with the `difference` in place of the joins that it has `replaced`."""
+    if "false_joins" not in origin.metadata:
+        return None
+    placed, joins = difference
+    whole = FalseJoins(**origin.metadata["false_joins"])
+    before = count_false(confirm(replaced, placed), placed)
+    after = count_false(confirm(joins, placed), placed)
+    expected = whole.expected + (after.expected - before.expected)
+    return FalseJoins(expected, whole.among + after.among - before.among)._asdict()
+
+
 def _amendment_entry(archive: Archive, origin: Origin, amended: _Amended, batches: int) -> Entry:
     placed, joins = amended.difference
     replaced = origin.joins.touching(placed["id"])
@@ -143,6 +156,8 @@ def _amendment_entry(archive: Archive, origin: Origin, amended: _Amended, batche
         # With no inputs named, the result is out of date: the next run searches further for what was solved here.
         "inputs": "" if len(amended.ruled.due) else origin.metadata["inputs"],
         "used": origin.metadata["used"] - count_used(replaced, origin.placed) + count_used(joins, origin.placed),
+        "false_joins": _false_joins(origin, amended.difference, replaced),
+        "corrections": origin.metadata.get("corrections", {}),
         "verdicts": batches,
         "origin": origin.metadata["run"],
         "folded": batches_folded(archive),

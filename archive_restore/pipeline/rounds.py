@@ -14,7 +14,7 @@ from archive_restore.results.fragment_reader import FragmentReader
 from archive_restore.results.held_locks import unmade_locks
 from archive_restore.results.run_state import ActiveSet, State
 from archive_restore.runtime.workers import Workers
-from archive_restore.settings import Settings
+from archive_restore.settings import AssemblySettings, Settings
 from archive_restore.stages.assemble import assemble_partitions
 from archive_restore.stages.embed import EmbeddedLevel
 from archive_restore.stages.index import Index
@@ -75,12 +75,22 @@ class Rounds:
                 self.first_candidates += found
             partitioning = self._partition(embedded, found)
             sure_only = round_policy.makes_only_sure_joins(number, first)
-            grown = self._assemble(embedded, partitioning, found, sure_only)
+            grown = self._assemble(embedded, partitioning, found, self.settings.assembly, sure_only)
 
             along_new_seam = self._free_outlines(embedded) != active_set.free
             woken = level.scale.material.rules.woken(grown, along_new_seam)
             asking = round_policy.still_asking(partitioning.unmet, self.changed_in, number, first)
             active = round_policy.next_active(active, sure_only, woken, asking)
+
+    def list_candidates(self, embedded: EmbeddedLevel, index: Index, fragments: np.ndarray) -> None:
+        """A round that joins nothing, for `fragments` whose edges have just come free."""
+        active_set = self._active_set(embedded, fragments)
+        search_settings = embedded.level.search_settings(self.settings)
+        number = self._next_number
+        found = retrieve(self.archive, self.workers, embedded.reader, index, active_set, search_settings, number)
+        if found:
+            settings = self.settings.assembly.without_joining()
+            self._assemble(embedded, self._partition(embedded, found), found, settings, sure_only=True)
 
     def _free_outlines(self, embedded: EmbeddedLevel) -> np.ndarray:
         return self.state.placed["free"][:, embedded.level.scale.number]
@@ -95,16 +105,20 @@ class Rounds:
         return partition_candidates(self.archive.segments, self.workers.executor, batches, self.state.sheets, bounds)
 
     def _assemble(
-        self, embedded: EmbeddedLevel, partitioning: Partitioning, candidate_keys: list[str], sure_only: bool
+        self,
+        embedded: EmbeddedLevel,
+        partitioning: Partitioning,
+        candidate_keys: list[str],
+        settings: AssemblySettings,
+        sure_only: bool,
     ) -> np.ndarray:
         """Ends a round. Returns the fragments whose assembly has grown."""
         level = embedded.level
         state = self.state
         number = self._next_number
 
-        settings = self.settings.assembly
         context = TaskContext(embedded.reader, state, level.scale, self.constraints, settings, sure_only, self.scans)
-        basis = digest(candidate_keys, level.join_digest, level.descriptor_digest, sure_only)
+        basis = digest(candidate_keys, level.join_digest, level.descriptor_digest, settings.thresholds, sure_only)
         solved = assemble_partitions(self.archive, self.workers, context, partitioning, basis, number)
         return self._take(partitioning, solved)
 

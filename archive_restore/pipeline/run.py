@@ -16,6 +16,7 @@ from archive_restore.archive.tables import FORMER
 from archive_restore.archive.verdict_log import VerdictLog
 from archive_restore.errors import ArchiveError
 from archive_restore.pipeline.apply_verdicts import apply_verdicts
+from archive_restore.pipeline.false_joins import vet_joins
 from archive_restore.pipeline.last_result import LastResult, carry_last_result, read_last_result
 from archive_restore.pipeline.loaded_archive import LoadedArchive
 from archive_restore.pipeline.rounds import Rounds
@@ -35,6 +36,7 @@ from archive_restore.results.stored_result import (
     last_metadata,
 )
 from archive_restore.results.verdicts_in_force import verdicts_on
+from archive_restore.results.vetting import stored_corrections
 from archive_restore.runtime.workers import Workers
 from archive_restore.stages.embed import EmbeddedLevel, embed, embedded_levels
 from archive_restore.stages.frame_assemblies import frame_assemblies
@@ -100,14 +102,18 @@ def _solve(loaded: LoadedArchive, workers: Workers, log: VerdictLog, inputs: str
     rounds.make_locks(levels)
     for level in indexed:
         rounds.play(level.embedded, level.search_index)
+    vetted = vet_joins(rounds, indexed, carried.joins, stored_corrections(last.metadata))
 
     frame_assemblies(workers, inventory.reader(), state, rounds.changed, loaded.areas_px)
     sources = name_sources(workers, levels, state, loaded.areas_px)
     placed = final_placements(state, sources, last.placed, last.next_run)
-    keep_same_shapes(placed, last.placed, carried.reopened, loaded.areas_px)
-    joins = merge_joins(archive.segments, workers.executor, carried.joins, rounds.solved, placed, rounds.changed_in)
+    may_be_as_it_was = carried.reopened | (vetted.taken_apart & ~carried.unsettled)
+    keep_same_shapes(placed, last.placed, may_be_as_it_was, loaded.areas_px)
+    joins = merge_joins(
+        archive.segments, workers.executor, carried.joins, rounds.solved, placed, rounds.changed_in, vetted.revision
+    )
 
-    metadata = plan.metadata() | _run_metadata(inputs, last, placed, levels, rounds)
+    metadata = plan.metadata() | _run_metadata(inputs, last, placed, levels, rounds) | vetted.metadata
     metadata["folded"] = len(log.batches)
     layout = _write_layout(archive, placed, last, metadata)
     needed = _needed_keys(plan, sides, indexed) | set(metadata["first_candidates"])

@@ -5,14 +5,19 @@ It needs no search, since the result lists each assembly's candidates; the next 
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import scipy  # it loads a subpackage when that is first used
 
+from archive_restore.archive.tables import JOIN
 from archive_restore.pipeline.loaded_archive import LoadedArchive
 from archive_restore.results.carry_over import Breakage, carry_over, final_placements, still_hold
+from archive_restore.results.confirmation import confirm
 from archive_restore.results.joins import (
     LocatedPairs,
     among,
+    among_pairs,
     carried_joins,
     current_joins,
     renumbered,
@@ -22,7 +27,9 @@ from archive_restore.results.pair_poses import PairPoses, without_poses
 from archive_restore.results.run_state import State
 from archive_restore.results.stored_result import Excerpt
 from archive_restore.results.verdicts_in_force import constraints_not_in, with_other_sides
+from archive_restore.results.vetting import Corrections, parts_left, stored_corrections, vet, with_lowered_candidates
 from archive_restore.retrieval.votes import CANDIDATE
+from archive_restore.settings import AssemblySettings
 from archive_restore.stages.embed import EmbeddedLevel
 from archive_restore.stages.frame_assemblies import frame_here
 from archive_restore.stages.loaded_partition import LoadedPartition, TaskContext
@@ -74,13 +81,14 @@ def _assemble_level(
     state: State,
     candidates: np.ndarray,
     constraints: np.ndarray,
+    settings: AssemblySettings,
 ) -> list[np.ndarray]:
     """One round at one level, on the `state` of the live fragments `numbers`. Returns each partition's joins."""
     described = embedded.described[numbers]
     candidates = candidates[described[candidates["a"]] & described[candidates["b"]]]
     reader = embedded.reader.part(numbers)
     scans = loaded.inventory.reader().part(numbers)
-    context = TaskContext(reader, state, embedded.level.scale, constraints, loaded.plan.settings.assembly, scans=scans)
+    context = TaskContext(reader, state, embedded.level.scale, constraints, settings, scans=scans)
     found = []
     for members in partition_pairs(state.sheets, candidates["a"], candidates["b"], bound=1).members:
         solved = LoadedPartition(context, members).solve(candidates)
@@ -94,6 +102,23 @@ def _make_locks(loaded: LoadedArchive, numbers: np.ndarray, state: State, constr
     scans = loaded.inventory.reader().part(numbers)
     levels = [level.part(numbers) for level in described_at(loaded.levels)]
     return make_locks(LockContext(scans, levels, state, constraints, loaded.plan.settings.assembly)).joins
+
+
+def _vetted(
+    rounds: list[list[np.ndarray]], state: State, corrections: Corrections, settings: AssemblySettings
+) -> list[list[np.ndarray]]:
+    """The tables of the `rounds` as a run would leave them, by its `corrections`. Doubtful joins leave the `state`."""
+    carried, *found = rounds
+    placed = state.placed.copy()
+    placed["assembly"] = state.assembly_of
+    as_made = confirm(current_joins(rounds, placed, changed_in=np.zeros(len(placed), int)), placed)
+    new_rows = np.concatenate([np.empty(0, JOIN), *(table for tables in found for table in tables)])
+    is_new = among_pairs(as_made.bridges, new_rows[new_rows["used"]])
+    vetted = vet(as_made, is_new, placed, corrections, settings)
+    if not vetted.bridges["used"].all():
+        state.split(parts_left(vetted, placed))
+    corrected = [[with_lowered_candidates(table, placed, corrections) for table in tables] for tables in found]
+    return [carried, *corrected, [vetted.bridges[is_new]]]
 
 
 def _new_placements(state: State, before: np.ndarray, run: int) -> np.ndarray:
@@ -123,7 +148,12 @@ def _breakage(
 
 
 def _solve_around(
-    loaded: LoadedArchive, excerpt: Excerpt, binding: np.ndarray, concerned: np.ndarray, run: int, pull_loose: bool
+    loaded: LoadedArchive,
+    excerpt: Excerpt,
+    binding: np.ndarray,
+    concerned: np.ndarray,
+    run: dict[str, Any],
+    pull_loose: bool,
 ) -> Excerpt:
     """With `pull_loose`, the fragments of the `concerned` pairs first lose every join that is not ruled right."""
     neighbourhoods = Neighbourhoods(excerpt.placed, excerpt.joins_touching)
@@ -153,13 +183,15 @@ def _solve_around(
     sizes_before = state.sizes
     rounds.append([_make_locks(loaded, numbers, state, constraints)])
     changed |= state.sizes != sizes_before
+    settings = loaded.plan.settings.assembly
     for embedded in loaded.levels:
         sizes_before = state.sizes
-        rounds.append(_assemble_level(loaded, embedded, numbers, state, candidates, constraints))
+        rounds.append(_assemble_level(loaded, embedded, numbers, state, candidates, constraints, settings))
         changed |= state.sizes != sizes_before
+    rounds = _vetted(rounds, state, stored_corrections(run), settings)
 
     frame_here(loaded.inventory.reader().part(numbers), state, changed, loaded.areas_px[numbers])
-    placed = _new_placements(state, before, run)
+    placed = _new_placements(state, before, run["run"])
     joins = current_joins(rounds, placed, changed_in=changed.astype(int))
     return _with_solved(excerpt, members, Excerpt(placed, joins))
 
@@ -170,9 +202,11 @@ def _unmet(loaded: LoadedArchive, excerpt: Excerpt, binding: np.ndarray) -> np.n
 
 
 def solve_neighbourhood(
-    loaded: LoadedArchive, as_run: Excerpt, binding: np.ndarray, due: np.ndarray, run: int
+    loaded: LoadedArchive, as_run: Excerpt, binding: np.ndarray, due: np.ndarray, run: dict[str, Any]
 ) -> Excerpt:
-    """What the `binding` constraints make of one neighbourhood of a `run`'s result, where those `due` change it.
+    """What the `binding` constraints make of one neighbourhood of a run's result, where those `due` change it.
+
+    `run` is that result's metadata.
 
     A `right` is first tried with everything else left standing. If that fails, its two fragments are pulled loose,
     and the outcome is kept only if it meets more verdicts.

@@ -14,6 +14,8 @@ from archive_restore.geometry.sectors import ALL_FREE
 from archive_restore.matching.constraints import CONSTRAINT
 from archive_restore.pipeline.loaded_archive import LoadedArchive
 from archive_restore.results.run_state import ActiveSet
+from archive_restore.results.stored_result import last_metadata
+from archive_restore.results.vetting import stored_corrections, with_lowered_candidates
 from archive_restore.retrieval.votes import CANDIDATE, distinct_pairs
 from archive_restore.runtime.workers import Workers
 from archive_restore.stages.embed import EmbeddedLevel
@@ -74,6 +76,7 @@ def partners_of(loaded: LoadedArchive, number: int) -> np.ndarray:
     assembler = loose.partition.new_assembler()
     assembler.add_candidates(loose.candidates)
     joins = loose.partition.to_joins(assembler.joins(least=0))
+    joins = with_lowered_candidates(joins, loaded.loose.placed, stored_corrections(last_metadata(loaded.archive)))
     return _seen_from(joins, loaded.inventory.ids[number])
 
 

@@ -44,6 +44,14 @@ def touching(joins: np.ndarray, ids: np.ndarray) -> np.ndarray:
     return np.isin(joins["a"], ids) | np.isin(joins["b"], ids)
 
 
+def among_pairs(joins: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Whether each row is of the same two fragments as one of the `others`."""
+    ids = np.union1d(joins["a"], joins["b"])
+    own = among(joins, ids)
+    known = among(others, ids)
+    return np.isin(pair_keys(own.a, own.b), pair_keys(known.a, known.b))
+
+
 def sort_keys(joins: np.ndarray) -> np.ndarray:
     """They put the used joins first, and each kind by falling probability."""
     return -(np.where(joins["used"], 2.0, 0.0) + joins["probability"])

@@ -7,8 +7,10 @@ from enum import IntEnum
 import numpy as np
 
 from archive_restore.clustering.labelling import component_labels, without_gaps
+from archive_restore.clustering.loops import on_loops
 from archive_restore.matching.constraints import pair_keys
 from archive_restore.results.carry_over import Breakage
+from archive_restore.results.confirmation import piece_joins
 from archive_restore.results.join_store import StoredJoins
 from archive_restore.results.joins import LocatedPairs, among
 
@@ -23,20 +25,12 @@ class Reopening(IntEnum):
     ALL_JOINS = 2
 
 
-def on_loops(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Whether each edge of a graph lies on a cycle. Two edges between the same nodes count as one."""
-    import networkx as nx  # it is slow to import
-
-    graph = nx.Graph(zip(a.tolist(), b.tolist(), strict=True))
-    bridges = np.array(list(nx.bridges(graph)), int).reshape(-1, 2)
-    return ~np.isin(pair_keys(a, b), pair_keys(bridges[:, 0], bridges[:, 1]))
-
-
-def _stand_firm(used: LocatedPairs, piece_of: np.ndarray) -> np.ndarray:
+def _stand_firm(used: LocatedPairs, placed: np.ndarray) -> np.ndarray:
     """A join does if it is sure, and a loop of sure joins confirms it."""
     firm = (used.rows["probability"] >= LEAST_FIRM) | used.rows["locked"]
     if firm.any():
-        firm[firm] = on_loops(piece_of[used.a[firm]], piece_of[used.b[firm]])
+        pieces = piece_joins(used.where(firm), placed)
+        firm[firm] = on_loops(len(placed), pieces.a, pieces.b)[pieces.of_row]
     return firm
 
 
@@ -46,7 +40,7 @@ def reopen_joins(used: LocatedPairs, placed: np.ndarray, reopening: np.ndarray) 
     pairs = pair_keys(piece_of[used.a], piece_of[used.b])
     stays = np.isin(pairs, pairs[used.rows["locked"]])  # a lock holds on both sides
     in_part = reopening[used.a] == Reopening.OPEN_JOINS
-    stays[in_part] |= _stand_firm(used.where(in_part), piece_of)
+    stays[in_part] |= _stand_firm(used.where(in_part), placed)
     parts = component_labels(len(placed), used.a[stays], used.b[stays])
 
     assembly_of = without_gaps(placed["assembly"])

@@ -8,6 +8,7 @@ from functools import cached_property
 from archive_restore.archive.verdict_log import VerdictLog
 from archive_restore.errors import ArchiveError
 from archive_restore.results.assembly_list import Assemblies
+from archive_restore.results.confirmation import stated_false_share
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.joins import among
 from archive_restore.results.pair_poses import PairPoses
@@ -30,6 +31,10 @@ class Result:
         self.assemblies = Assemblies(self.fragments, inventory, archive.segment(LAYOUT))
         self._join_table = last_joins(archive)
         self._standing = log.standing()
+
+    @property
+    def expected_false_share(self) -> float | None:
+        return stated_false_share(self.metadata)
 
     @cached_property
     def joins(self) -> PlacedJoins:

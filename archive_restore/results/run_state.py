@@ -56,6 +56,23 @@ class State:
         self.assembly_of[members] = members[np.searchsorted(placed["id"], placed["assembly"])]
         self.placed[members] = placed
 
+    def loosen(self, lone: np.ndarray) -> None:
+        """Gives these fragments, each of which is on its own, the placements of a fragment that was never joined."""
+        self.placed["rotation"][lone] = 1
+        self.placed["translation"][lone] = 0
+        self.placed["wear_px"][lone] = 0
+        self.placed["room_px"][lone] = np.inf
+        self.placed["free"][lone] = ALL_FREE
+
+    def split(self, parts: np.ndarray) -> np.ndarray:
+        """Splits each assembly where its fragments differ in `parts`. Returns those of the assemblies that it split."""
+        sizes_before = self.sizes
+        self.assembly_of[:] = first_members(self.assembly_of.astype(np.int64) * len(parts) + parts)
+        was_split = self.sizes != sizes_before
+        self.placed["free"][was_split] = ALL_FREE
+        self.loosen(was_split & (self.sizes == 1))
+        return was_split
+
 
 @dataclass(frozen=True)
 class ActiveSet:
@@ -76,9 +93,8 @@ def loose_state(inventory: Inventory, scales: np.ndarray, reverse_sides: np.ndar
     placed["reverse_side"] = ids[other_or_self]
     placed["scale"] = scales
     placed["material"] = inventory.materials[inventory.live]
-    placed["rotation"] = 1
-    placed["room_px"] = np.inf
-    placed["free"] = ALL_FREE
     other_scales = scales[other_or_self]
     to_reference = np.stack([other_scales / scales, other_scales], axis=1)
-    return State(np.arange(len(ids)), placed, reverse_sides, mirrors * to_reference)
+    state = State(np.arange(len(ids)), placed, reverse_sides, mirrors * to_reference)
+    state.loosen(np.ones(len(ids), bool))
+    return state

@@ -31,6 +31,7 @@ STAGES = {  # each one's label in the metrics, and its title in the log
     "index": "Indexing",
     "search": "Searching",
     "assemble": "Assembling",
+    "decoys": "Matching decoys",
     "draw": "Drawing",
     "verify": "Checking",
 }

@@ -8,8 +8,10 @@ from archive_restore.archive.archive import Archive, digest
 from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segments import Segment
 from archive_restore.meters import observe
+from archive_restore.results.fragment_reader import FragmentReader
 from archive_restore.results.join_store import write_solved
 from archive_restore.results.joins import renumbered
+from archive_restore.results.run_plan import WorkingScale
 from archive_restore.retrieval.votes import CANDIDATE
 from archive_restore.runtime.executor import Future
 from archive_restore.runtime.workers import Workers
@@ -17,6 +19,11 @@ from archive_restore.stages.loaded_partition import LoadedPartition, TaskContext
 from archive_restore.stages.partition import DealtCandidates, Partitioning
 
 MEMORY_PER_STORED_BYTE = 5  # descriptors are unpacked, and seams and their features come on top
+
+
+def bytes_per_fragment(reader: FragmentReader, scale: WorkingScale) -> int:
+    """Of a task that matches some of a level's fragments."""
+    return MEMORY_PER_STORED_BYTE * sum(segment.size for segment in reader.segments) // scale.population
 
 
 def _assemble_partition(context: TaskContext, number: int, members: np.ndarray, *dealt: DealtCandidates) -> Segment:
@@ -34,13 +41,12 @@ def assemble_partitions(
     """What each partition came to. `basis` is a digest of all that this depends on, besides its part of `context`."""
     keys = [f"work/{digest(basis, members, context.part(members).digest)}" for members in partitioning.members]
     missing = [number for number, key in enumerate(keys) if key not in archive.entries]
-    stored_bytes_each = sum(segment.size for segment in context.reader.segments) / context.scale.population
+    bytes_each = bytes_per_fragment(context.reader, context.scale)
 
     def start(number: int) -> Future:
         members = partitioning.members[number]
         arguments = (context.part(members), number, members, *partitioning.pile_of(number))
-        memory_bytes = int(MEMORY_PER_STORED_BYTE * stored_bytes_each * len(members))
-        return workers.executor.submit(_assemble_partition, *arguments, memory_bytes=memory_bytes)
+        return workers.executor.submit(_assemble_partition, *arguments, memory_bytes=bytes_each * len(members))
 
     for ready in workers.together(workers.results("assemble", missing, start, round_number)):
         archive.commit({keys[number]: Entry(segment) for number, segment in ready})

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import threading
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from archive_restore.archive.archive import Archive, digest
 from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segment_files import Column
 from archive_restore.archive.segments import Segment, Segments
 from archive_restore.materials.registry import material_named
 from archive_restore.meters import observe
 from archive_restore.models.weights import ENCODER, Weights
-from archive_restore.results.fragment_pixels import cut_fragments, read_slabs
+from archive_restore.results.fragment_pixels import Row, cut_fragments, read_slabs
 from archive_restore.results.fragment_reader import FragmentReader
 from archive_restore.results.inventory import Inventory
-from archive_restore.results.run_plan import PyramidLevel, RunPlan
+from archive_restore.results.run_plan import PyramidLevel, RunPlan, WorkingScale
 from archive_restore.runtime.workers import Workers
 
 if TYPE_CHECKING:
     from archive_restore.materials.describing import Traced
+
+MIRRORED_PER_TASK = 250
 
 
 class EmbeddedLevel(NamedTuple):
@@ -37,20 +41,36 @@ class _TracedBatch(NamedTuple):
     fragments: list[Traced]
 
 
+def trace_fragments(
+    material: str, store: Segments, rows: Sequence[Row], zooms: np.ndarray, mirrored: bool = False
+) -> list[Traced]:
+    """Decodes and traces the fragments in these `rows` of the scans, or their mirror images."""
+    describer = material_named(material).describer
+    slabs = read_slabs(store, rows)
+    traced = {}
+    for place, rgba in cut_fragments(store, rows):
+        relief = slabs[place].relief if place in slabs else None
+        if mirrored:
+            rgba = np.ascontiguousarray(rgba[:, ::-1])
+            relief = relief.mirrored(rgba.shape[1]) if relief else None
+        traced[place] = describer.trace(rgba, float(zooms[place]), relief)
+    return [traced[place] for place in range(len(rows))]
+
+
 def _trace(material: str, store: Segments, scans: Segment, zooms: np.ndarray) -> _TracedBatch:
-    """Decodes and traces one batch of scans, always on a core. A fragment whose zoom is 0 gets no outline."""
+    """One batch of scans, always on a core. A fragment whose zoom is 0 gets no outline."""
     from archive_restore.materials.describing import Traced
 
-    describer = material_named(material).describer
     rows = np.flatnonzero(zooms).tolist()
-    located = [(scans, row) for row in rows]
-    slabs = read_slabs(store, located)
     traced = [Traced(None)] * max(len(zooms), 1)  # a ragged column needs a row, even for a batch with no fragment
-    for place, rgba in cut_fragments(store, located):
-        row = rows[place]
-        relief = slabs[place].relief if place in slabs else None
-        traced[row] = describer.trace(rgba, float(zooms[row]), relief)
+    outlines = trace_fragments(material, store, [(scans, row) for row in rows], zooms[rows])
+    for row, fragment in zip(rows, outlines, strict=True):
+        traced[row] = fragment
     return _TracedBatch(store, traced)
+
+
+def _trace_mirrored(material: str, store: Segments, rows: Sequence[Row], zooms: np.ndarray) -> _TracedBatch:
+    return _TracedBatch(store, trace_fragments(material, store, rows, zooms, mirrored=True))
 
 
 class _Embedder:
@@ -91,6 +111,11 @@ class _Embedder:
         return nodes, details
 
 
+def _embed_missing(archive: Archive, workers: Workers, calls: Mapping[str, Sequence[Any]], weights: Weights) -> None:
+    for ready in workers.together(workers.pooled("embed", calls, _Embedder, weights)):
+        archive.commit({key: Entry(segment) for key, segment in ready})
+
+
 def embed(inventory: Inventory, workers: Workers, plan: RunPlan) -> None:
     """Describes the batches that are missing, a material at a time, since each has its own encoder."""
     archive = inventory.archive
@@ -102,8 +127,25 @@ def embed(inventory: Inventory, workers: Workers, plan: RunPlan) -> None:
             for key, scans, zooms in zip(level.keys, inventory.batches.segments, level.zooms, strict=True)
             if key not in archive.entries
         }
-        for ready in workers.together(workers.pooled("embed", missing, _Embedder, levels[0].scale.weights)):
-            archive.commit({key: Entry(segment) for key, segment in ready})
+        _embed_missing(archive, workers, missing, levels[0].scale.weights)
+
+
+def embed_mirrored(
+    archive: Archive, workers: Workers, scale: WorkingScale, scans: FragmentReader, zooms: np.ndarray
+) -> list[Row]:
+    """Describes the mirror images of all the fragments of `scans`, and returns where each lies."""
+    weights = scale.weights
+    as_stored = np.lexsort((scans.rows, scans.batches))  # so that the pieces of a plate share one decoding
+    parts = np.array_split(as_stored, len(as_stored) // MIRRORED_PER_TASK + 1)
+    batches = {f"nodes/{digest(weights.digest(ENCODER), scans.ids[part], zooms[part])}": part for part in parts}
+    missing = {
+        key: (_trace_mirrored, weights.material, archive.segments, scans.locate(part), zooms[part])
+        for key, part in batches.items()
+        if key not in archive.entries
+    }
+    _embed_missing(archive, workers, missing, weights)
+    rows = {number: (archive.segment(key), row) for key, part in batches.items() for row, number in enumerate(part)}
+    return [rows[number] for number in range(len(scans.ids))]
 
 
 def embedded_levels(inventory: Inventory, plan: RunPlan) -> list[EmbeddedLevel]:

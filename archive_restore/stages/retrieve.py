@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -170,8 +170,10 @@ def retrieve(
     active_set: ActiveSet,
     settings: SearchSettings,
     round_number: int,
+    only: np.ndarray | None = None,
 ) -> list[str]:
-    """Searches from the free outline of the active fragments, and returns the keys of their candidates."""
+    """Searches from the free outline of the active fragments, or `only` some. Returns the keys of their candidates."""
+    searching = active_set if only is None else replace(active_set, active=only)
     basis = digest(
         index.keys,
         reader.ids,
@@ -181,15 +183,13 @@ def retrieve(
         active_set.leads,
         asdict(settings),
     )
-    batches = {
-        f"candidates/{digest(basis, batch)}": batch for batch in _query_batches(reader, active_set, index.shards)
-    }
+    batches = {f"candidates/{digest(basis, batch)}": batch for batch in _query_batches(reader, searching, index.shards)}
     missing = [key for key in batches if key not in archive.entries]
     if not missing:
         return list(batches)
 
     search = _Search(workers.executor, reader, active_set, index, settings)
-    passes = iter(_passes(missing, active_set))
+    passes = iter(_passes(missing, searching))
     started: dict[str, Future] = {}
 
     def start(key: str) -> Future:

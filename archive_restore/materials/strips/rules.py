@@ -23,6 +23,7 @@ class StripsRules:
     assembles_upright = True
     groups_by_colour = False  # pages all look alike
     has_blanks = True
+    has_fair_decoys = False  # every edge has one shape, and mirrored letters are told from true ones at a glance
     most_covered_share = 0.5  # strips curl, so true neighbours cross each other until they are straightened
 
     def claim(self, shapes: Shapes) -> np.ndarray:

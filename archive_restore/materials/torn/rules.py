@@ -16,6 +16,7 @@ class TornRules:
     assembles_upright = False
     groups_by_colour = True
     has_blanks = False
+    has_fair_decoys = True
     most_covered_share = 0.05  # a little more than the overlap veto lets pass, so that any join can be confirmed
 
     def claim(self, shapes: Shapes) -> np.ndarray:
