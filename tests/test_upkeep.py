@@ -16,6 +16,8 @@ from archive_restore.archive.history import manifest_name
 from archive_restore.archive.locations import open_folder
 from archive_restore.archive.verdict_log import Verdict, VerdictLog
 from archive_restore.errors import ArchiveError, DamageError, StorageError
+from archive_restore.results.choices import last_choices
+from archive_restore.settings import Settings
 
 
 def flip(path):
@@ -242,7 +244,12 @@ def test_an_archive_of_format_2_opens_whole_with_its_verdicts_and_settings(tmp_p
         rows = table(expected)
         assert [{column: row[column] for column in rows[0]} for row in table(tmp_path / "out" / expected.name)] == rows
     assert [state for _, state, _ in states(archive)].count("withdrawn") == 1
-    assert not api.run(archive), "it keeps the settings of its last run"
+    verdicts = states(archive)
+    settings, _ = last_choices(Archive(archive))
+    assert settings != Settings()
+    assert api.run(archive), "the shipped weights are newer than its own"
+    assert last_choices(Archive(archive))[0] == settings
+    assert states(archive) == verdicts
     assert api.verify(archive) == api.Verified(api.verify(archive).segments)
     before = states(archive)
     flip(file_of(archive, "scans", "scans"))
