@@ -26,7 +26,7 @@ LAYERS = [
     "runtime",
     "archive",
     "materials",
-    "readers segmentation retrieval clustering matching assembly simulation",
+    "readers segmentation retrieval clustering matching assembly photographs simulation",
     "models geometry",
     "settings meters errors",
 ]

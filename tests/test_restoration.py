@@ -97,7 +97,8 @@ def test_text_is_guarded_for_spreadsheets_only_in_the_csv(two_boxes):
 
 def test_two_boxes_files_of_one_name_are_told_apart(two_boxes):
     rows = table(two_boxes / "out/placements.csv")
-    assert list(rows[0])[-5:] == ["matched_as", "scan", "scan_page", "inventory", "catalogue scan"]
+    own_columns = ["matched_as", "scan", "scan_page", "h00", "h01", "h02", "h10", "h11", "h12", "h20", "h21"]
+    assert list(rows[0])[-13:] == [*own_columns, "inventory", "catalogue scan"]
     assert len({row["scan"] for row in rows}) == len(rows) == 2 * len({row["file"] for row in rows})
     gallery = (two_boxes / "out/index.html").read_text()
     assert all(f"{row['file'][2:]} [box {box}]" in gallery for row in rows for box in (0, 1))

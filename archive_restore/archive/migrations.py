@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from archive_restore.archive.scan_records import Scan
-from archive_restore.archive.tables import FRAGMENT, JOIN, PLACEMENT
+from archive_restore.archive.tables import CONTENT, FRAGMENT, JOIN, PLACEMENT
 
 _RENAMED_FIELDS = {"turn": "rotation", "shift": "translation", "twin": "reverse_side"}
-_GROWN_TABLES = {"fragments": FRAGMENT, "placements": PLACEMENT, "joins": JOIN}  # by column: these have gained fields
+# By column: these have gained fields.
+_GROWN_TABLES = {"contents": CONTENT, "fragments": FRAGMENT, "placements": PLACEMENT, "joins": JOIN}
 
 
 def field_name(stored: str) -> str:

@@ -13,7 +13,16 @@ if TYPE_CHECKING:
 
 FORMAT = 3
 
-CONTENT = np.dtype([("content", "<u8"), ("dpi", "<f8"), ("has_preview", "?")])
+CONTENT = np.dtype(
+    [
+        ("content", "<u8"),
+        ("dpi", "<f8"),  # as tagged
+        ("has_preview", "?"),
+        ("ruler_start", "<c8"),  # two ticks of a ruler in an untagged scan; NaN if none was read
+        ("ruler_end", "<c8"),
+        ("ruler_mm", "<f4"),  # between them
+    ]
+)
 FRAGMENT = np.dtype(
     [
         ("id", "<u8"),
@@ -27,6 +36,16 @@ FRAGMENT = np.dtype(
         ("page", "<u2"),  # of its file, from 1. Before format 3 it reads 0: the largest, with its pixels as they are
         ("dpi", "<f8"),  # that page's tag, or 0; NaN before format 3. Its content has the tag if all pages agree
         ("stretch", "<c8"),  # its pixels to each of the file's, across and down; NaN before format 3
+    ]
+)
+PERSPECTIVE = np.dtype(  # of a photograph: see `geometry/perspective.py`
+    [
+        ("content", "<u8"),
+        ("centre", "<c16"),
+        ("reach_px", "<f8"),
+        ("zoom", "<f8"),
+        ("stretch", "<c16"),
+        ("lean", "<c16"),
     ]
 )
 SIDE_PAIR = np.dtype([("recto", "<u8"), ("verso", "<u8"), ("rotation", "<c16"), ("translation", "<c16")])

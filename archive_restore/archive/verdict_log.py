@@ -67,12 +67,20 @@ def _batch_count(folder: Folder, at_least: int) -> int:
 
 class VerdictLog:
     def __init__(
-        self, folder: Folder, at_least: int = 0, translate: Callable[[Verdict], Verdict] = lambda verdict: verdict
+        self,
+        folder: Folder,
+        at_least: int = 0,
+        translate: Callable[[Verdict], Verdict] = lambda verdict: verdict,
+        translate_back: Callable[[Verdict], Verdict] = lambda verdict: verdict,
     ) -> None:
-        """`at_least` so many batches are known to have been stored. Each verdict is read through `translate`."""
+        """`at_least` so many batches are known to have been stored.
+
+        Each verdict is read through `translate`, and stored through `translate_back`.
+        """
         self.folder = folder
         self.batches: list[list[Verdict]] = []
         self._translate = translate
+        self._translate_back = translate_back
         names = [numbered_name(_OWN, number) for number in range(_batch_count(folder, at_least))]
         for data in read_files(folder, names):
             self._add(data)
@@ -103,7 +111,7 @@ class VerdictLog:
         self.refresh()
         while verdicts := choose(self.history()):
             number = len(self.batches)
-            data = seal({"verdicts": [asdict(verdict) for verdict in verdicts]})
+            data = seal({"verdicts": [asdict(self._translate_back(verdict)) for verdict in verdicts]})
             won = self.folder.create(numbered_name(_OWN, number), data)
             if won:
                 self.folder.write({numbered_name(_SPARES, number): data})

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from archive_restore.archive.tables import unpack_mask
 from archive_restore.export.fragment_cache import fragment_pixels, shrunk
 from archive_restore.export.image_files import fitted
 from archive_restore.export.warping import corners_of, warped
@@ -51,7 +50,7 @@ class Canvas:
         self.reader = reader
         self.numbers = numbers
         self.drawer = drawer
-        hulls = reader.read("hulls", numbers)
+        hulls = reader.hulls(numbers)
         given_centre = _centre(_posed(hulls, rotations, translations))
         reshaped = drawer.reshape(self._plain_pixels, list(zip(rotations, translations, strict=True)))
         self._reshaped = reshaped.pixels if reshaped else None
@@ -107,7 +106,7 @@ class Canvas:
     def _masks(self) -> Iterator[np.ndarray]:
         if self._reshaped:
             return (rgba[..., 3] for rgba in self._reshaped)
-        return map(unpack_mask, self.reader.read("masks", self.numbers))
+        return self.reader.masks(self.numbers)
 
     def _plain_pixels(self) -> list[np.ndarray]:
         """Of every fragment as it was scanned, not premultiplied."""

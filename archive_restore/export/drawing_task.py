@@ -24,6 +24,8 @@ class DrawingOrder(NamedTuple):
     numbers: np.ndarray
     poses: Poses
     material: str
+    photographs: np.ndarray  # the content of each fragment's scan, or 0 if that is no photograph
+    origins: np.ndarray  # of their masks in their scans
 
 
 class Drawn(NamedTuple):
@@ -35,19 +37,26 @@ class Drawn(NamedTuple):
 
 
 def drawing_order(fragments: PlacedFragments, assembly: Assembly) -> DrawingOrder:
-    return DrawingOrder(fragments.numbers[assembly.members], fragments.poses(assembly.members), assembly.material)
+    members = assembly.members
+    stored = fragments.stored(members)
+    photographs = stored["content"] * fragments.are_photographed(members)
+    poses = fragments.poses(members)
+    return DrawingOrder(fragments.numbers[members], poses, assembly.material, photographs, stored["origin"])
 
 
 def compose_orders(reader: FragmentReader, orders: Sequence[DrawingOrder]) -> Iterator[Composed]:
     """Each scan is decoded once, however many of the assemblies it shows."""
     from archive_restore.export.compositing import picture_of
-    from archive_restore.results.fragment_pixels import cut_fragments
 
     numbers = np.concatenate([order.numbers for order in orders])
-    pixels = {numbers[place]: rgba for place, rgba in cut_fragments(reader.store, reader.locate(numbers))}
+    pixels = {numbers[place]: rgba for place, rgba in reader.pixels(numbers)}
     for order in orders:
         fragments = [pixels.pop(number) for number in order.numbers]
         poses = list(zip(order.poses.rotations, order.poses.translations, strict=True))
+        if len(fragments) > 1 and order.photographs.any():
+            from archive_restore.photographs.even_light import in_even_light  # scans have no need of SciPy's solvers
+
+            fragments = in_even_light(fragments, poses, order.photographs, order.origins)
         yield picture_of(fragments, poses, material_named(order.material).drawer)
 
 

@@ -9,12 +9,12 @@ import cachetools
 import cv2
 import numpy as np
 
-from archive_restore.results.fragment_pixels import cut_fragments
 from archive_restore.results.fragment_reader import FragmentReader
+from archive_restore.results.perspectives import zooms_of
 
 CACHE_BYTES = 2**30  # shared by every canvas of this process
 
-_by_id_and_shrink: cachetools.LRUCache[tuple[int, int], np.ndarray] = cachetools.LRUCache(
+_by_id_and_shrink: cachetools.LRUCache[tuple[int, float, int], np.ndarray] = cachetools.LRUCache(
     CACHE_BYTES, getsizeof=lambda rgba: rgba.nbytes
 )
 _lock = threading.Lock()
@@ -29,12 +29,14 @@ def shrunk(rgba: np.ndarray, shrink: int) -> np.ndarray:
 
 def fragment_pixels(reader: FragmentReader, numbers: np.ndarray, shrink: int = 1) -> Iterator[tuple[int, np.ndarray]]:
     """Each fragment's place in `numbers`, and its premultiplied pixels, in any order."""
-    keys = [(fragment, shrink) for fragment in reader.ids[numbers].tolist()]
+    ids = reader.ids[numbers]
+    zooms = zooms_of(reader.straightenings, ids)  # which tell one straightening of a fragment from another
+    keys = [(fragment, zoom, shrink) for fragment, zoom in zip(ids.tolist(), zooms.tolist(), strict=True)]
     with _lock:
         cached = [_by_id_and_shrink.get(key) for key in keys]
     yield from ((place, rgba) for place, rgba in enumerate(cached) if rgba is not None)
     missing = [place for place, rgba in enumerate(cached) if rgba is None]
-    for position, whole in cut_fragments(reader.store, reader.locate(numbers[missing])):
+    for position, whole in reader.pixels(numbers[missing]):
         place = missing[position]
         rgba = shrunk(whole, shrink)
         if rgba.nbytes <= CACHE_BYTES:

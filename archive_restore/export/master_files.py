@@ -33,8 +33,9 @@ _NOT_IN_XML = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")  # but possibl
 
 class MasterFiles:
     def __init__(self, reader: FragmentReader, order: MasterOrder, scratch: Path) -> None:
-        numbers, poses, material = order.drawing
-        self._canvas = Canvas(reader, numbers, poses.rotations, poses.translations, material_named(material).drawer)
+        drawing = order.drawing
+        drawer = material_named(drawing.material).drawer
+        self._canvas = Canvas(reader, drawing.numbers, drawing.poses.rotations, drawing.poses.translations, drawer)
         self._order = order
         self._scratch = scratch
 

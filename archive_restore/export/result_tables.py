@@ -15,6 +15,7 @@ from archive_restore.archive.scan_records import Scan
 from archive_restore.archive.tables import unpack_mask
 from archive_restore.archive.verdict_log import Verdict, VerdictLog
 from archive_restore.export.reasons import named
+from archive_restore.export.scan_placements import scan_on_canvas
 from archive_restore.export.solids import posed_solids
 from archive_restore.export.table_columns import (
     RESERVED_NAMES,
@@ -40,7 +41,8 @@ from archive_restore.results.repeats import Mapped
 from archive_restore.results.result import Result
 from archive_restore.results.scan_notes import ScanNote, rejected_scans
 from archive_restore.settings import Recommender
-from archive_restore.verdicts.scan_poses import PosedFaces, ScanPoses, posed_faces
+from archive_restore.verdicts.scan_poses import ScanPoses, posed_faces
+from archive_restore.verdicts.straightened_poses import PosedFaces
 
 MOST_QUESTIONS = 10_000
 ROWS_AT_ONCE = 5_000  # as Python objects
@@ -178,16 +180,20 @@ class Tables:
 
     def _placement_rows(self) -> Iterator[PlacementRow]:
         fragments = self._fragments
-        whereabouts = self._result.inventory.batches.fragments[["id", "origin", "centre"]]
-        stretches = self._result.inventory.batches.fragments["stretch"]
+        inventory = self._result.inventory
+        whereabouts = inventory.batches.fragments[["id", "origin", "centre"]]
+        stretches = inventory.batches.fragments["stretch"]
         for assembly in self._result.assemblies:
             poses = fragments.poses(assembly.members)
             posed = zip(assembly.members.tolist(), poses.rotations.tolist(), poses.translations.tolist(), strict=True)
             for member, *pose in posed:
                 for scan, stored_row in fragments.sightings(member):
                     own_id, origin, centre = whereabouts[stored_row].item()
-                    _, rotation, translation = Mapped(member, *pose).after(self._result.inventory.stand_in(own_id))
-                    from_scan = translation - rotation * origin
+                    stand_in = inventory.stand_in(own_id)
+                    straightening = inventory.straightenings.get(stand_in.id)
+                    rotation, from_scan, perspective = scan_on_canvas(
+                        origin, stand_in, straightening, Mapped(member, *pose)
+                    )
                     row = PlacementRow(
                         fragment=fragments.names[member],
                         file=scan.file,
@@ -205,6 +211,7 @@ class Tables:
                         matched_as=assembly.material,
                         scan=scan.name,
                         scan_page=self._page_of(stored_row),
+                        **perspective,
                         catalogue=self._catalogue.of(scan),
                     )
                     yield _in_files_own_pixels(row, complex(stretches[stored_row]))

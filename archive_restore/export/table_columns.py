@@ -33,6 +33,7 @@ Probability = Annotated[float, "{:.5f}".format]
 Position = Annotated[float, "{:.2f}".format]
 Rotation = Annotated[float, "{:z.7f}".format]
 Translation = Annotated[float, "{:z.3f}".format]
+Homography = Annotated[float, _unless_missing("{:z.10g}")]
 SolidPose = Annotated[float, "{:z.6f}".format]
 
 
@@ -53,6 +54,14 @@ class PlacementRow(NamedTuple):
     matched_as: str
     scan: str
     scan_page: int
+    h00: Homography
+    h01: Homography
+    h02: Homography
+    h10: Homography
+    h11: Homography
+    h12: Homography
+    h20: Homography
+    h21: Homography
     catalogue: Sequence[str]
 
 

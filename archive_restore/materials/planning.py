@@ -61,6 +61,7 @@ class Rules(Protocol):
     query_stride_factor: int  # multiplies the setting `search.query_every`
     assembles_upright: bool  # its assembler leaves each assembly square to the canvas
     groups_by_colour: bool  # assemblies that do not touch may be put in one cluster by their colours
+    seams_show_perspective: bool  # its outlines fit so closely that photographs can be put straight by them
     has_blanks: bool  # its describer marks the fragments that have nothing on them
     has_fair_decoys: bool  # a fragment's mirror image is as good a stranger as any, so false joins can be measured
     most_covered_share: float  # of a fragment's area, beyond a bevel, that a lock may lay on another fragment

@@ -51,6 +51,10 @@ class LastResult(NamedTuple):
     def next_run(self) -> int:
         return self.metadata.get("run", 0) + 1
 
+    def was_run_on(self, inputs: str) -> bool:
+        """Whatever verdicts have made of it since."""
+        return self.layout is not None and self.layout.metadata["inputs"] == inputs
+
 
 class Carried(NamedTuple):
     """What a run starts from. The masks are by fragment."""

@@ -18,14 +18,16 @@ from archive_restore.errors import ArchiveError
 from archive_restore.pipeline.apply_verdicts import apply_verdicts
 from archive_restore.pipeline.false_joins import vet_joins
 from archive_restore.pipeline.last_result import LastResult, carry_last_result, read_last_result
-from archive_restore.pipeline.loaded_archive import LoadedArchive
+from archive_restore.pipeline.loaded_archive import LoadedArchive, load_as_last_run
 from archive_restore.pipeline.rounds import Rounds
 from archive_restore.results.carry_over import (
     final_placements,
 )
 from archive_restore.results.earlier_results import results_to_keep
 from archive_restore.results.inventory import Inventory
+from archive_restore.results.join_store import StoredJoins
 from archive_restore.results.lineage import keep_lineage
+from archive_restore.results.perspectives import PERSPECTIVES
 from archive_restore.results.run_plan import RunPlan
 from archive_restore.results.run_state import State, loose_state
 from archive_restore.results.same_shapes import keep_same_shapes
@@ -44,8 +46,11 @@ from archive_restore.stages.group_sources import name_sources
 from archive_restore.stages.index import QUANTIZERS, IndexedLevel, update_index
 from archive_restore.stages.merge_joins import merge_joins
 from archive_restore.stages.pair_sides import ReverseSides, find_reverse_sides
+from archive_restore.stages.straighten import straighten
+from archive_restore.verdicts.current_log import open_verdicts
 
 DERIVED = ("sides", "nodes", QUANTIZERS, "index", "candidates", "work", "result")  # the kinds of key that runs make
+MOST_STRAIGHTENINGS = 4  # in one run. Each shows more seams, which may call for the next
 
 
 def inputs_name(inventory: Inventory, plan: RunPlan) -> str:
@@ -64,16 +69,27 @@ def update_result(inventory: Inventory, workers: Workers, plan: RunPlan, log: Ve
     if is_up_to_date and not repair:
         return changed
     solved = _solve(loaded, workers, log, inputs)
+    if solved and solved is not loaded:
+        log = open_verdicts(solved.inventory)
     log.refresh()  # reviewers may have been at work meanwhile
-    changed |= apply_verdicts(loaded, log)
+    changed |= apply_verdicts(solved or loaded, log)
     if not solved and last_metadata(inventory.archive)["inputs"] != inputs:
         # Those verdicts had waited for the descriptors, and what they set loose has yet to be searched for.
         update_result(inventory, workers, plan, log)
-    return changed or solved
+    return changed or bool(solved)
 
 
-def _solve(loaded: LoadedArchive, workers: Workers, log: VerdictLog, inputs: str) -> bool:
-    """Every stage in turn. Returns False if the result was up to date, and only what it was made from was missing."""
+def _solve(
+    loaded: LoadedArchive,
+    workers: Workers,
+    log: VerdictLog,
+    inputs: str,
+    straightenings_left: int = MOST_STRAIGHTENINGS,
+) -> LoadedArchive | None:
+    """Every stage in turn. Returns what the result was made from, whose photographs may have been put straight.
+
+    Returns None if the result was up to date, and only what it was made from was missing.
+    """
     inventory = loaded.inventory
     archive = loaded.archive
     plan = loaded.plan
@@ -85,7 +101,7 @@ def _solve(loaded: LoadedArchive, workers: Workers, log: VerdictLog, inputs: str
     levels = embedded_levels(inventory, plan)
     indexed = _update_indexes(loaded, workers, levels)
     if last.metadata.get("inputs") == inputs:
-        return False
+        return None
 
     carried = carry_last_result(loaded, workers, _starting_state(loaded, sides, levels), indexed, last, log)
     state = carried.state
@@ -113,13 +129,21 @@ def _solve(loaded: LoadedArchive, workers: Workers, log: VerdictLog, inputs: str
         archive.segments, workers.executor, carried.joins, rounds.solved, placed, rounds.changed_in, vetted.revision
     )
 
+    # Verdicts alone never change a perspective, so that their undo is exact.
+    if straightenings_left and not last.was_run_on(inputs):
+        straighter = straighten(inventory, workers, plan, StoredJoins(archive.segments, joins), rounds.changed)
+        if straighter:
+            again = load_as_last_run(straighter)
+            inputs = inputs_name(straighter, again.plan)
+            return _solve(again, workers, open_verdicts(straighter), inputs, straightenings_left - 1)
+
     metadata = plan.metadata() | _run_metadata(inputs, last, placed, levels, rounds) | vetted.metadata
     metadata["folded"] = len(log.batches)
     layout = _write_layout(archive, placed, last, metadata)
     needed = _needed_keys(plan, sides, indexed) | set(metadata["first_candidates"])
     keep_lineage(archive, last.placed, placed)
-    _commit_result(archive, layout, joins, needed, last)
-    return True
+    _commit_result(inventory, layout, joins, needed, last)
+    return loaded
 
 
 def _update_indexes(loaded: LoadedArchive, workers: Workers, levels: Sequence[EmbeddedLevel]) -> list[IndexedLevel]:
@@ -168,12 +192,17 @@ def _needed_keys(plan: RunPlan, sides: ReverseSides, indexed: Sequence[IndexedLe
     return {*sides.keys, *nodes, *indexes}
 
 
-def _commit_result(archive: Archive, layout: Entry, joins: Sequence[Entry], needed: set[str], last: LastResult) -> None:
+def _commit_result(
+    inventory: Inventory, layout: Entry, joins: Sequence[Entry], needed: set[str], last: LastResult
+) -> None:
     """Replaces the result and drops all that is spent, at once. Another job may have come first with the same."""
+    archive = inventory.archive
     derived = {key for kind in DERIVED for key in archive.under(kind)}
     spent = (derived | {AMENDMENT}) - needed
     results = results_to_keep(archive, layout.metadata["inputs"]) | {LAYOUT: layout}
     results |= zip(LAST.share_keys(len(joins)), joins, strict=True)
+    if len(inventory.perspectives):
+        results[PERSPECTIVES] = Entry(archive.segments.write({"perspectives": inventory.perspectives}))
     came_first = archive.commit(results, spent, lambda: archive.entries.get(LAYOUT) == last.layout)
     if not came_first and archive.entries[LAYOUT].metadata["inputs"] != layout.metadata["inputs"]:
         raise ArchiveError(f"{archive.folder.url}: another job finished a run meanwhile; run the command again")

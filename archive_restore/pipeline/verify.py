@@ -34,6 +34,7 @@ from archive_restore.pipeline.repair_scans import mend_from_originals
 from archive_restore.pipeline.rescue_scans import rescue, with_last_copies
 from archive_restore.results.choices import last_choices, remember
 from archive_restore.results.inventory import Inventory
+from archive_restore.results.perspectives import PERSPECTIVES
 from archive_restore.results.scan_batches import read_register
 from archive_restore.results.stored_result import AMENDMENT, LAST, LAYOUT, stored_share_keys
 from archive_restore.runtime.workers import Workers
@@ -214,7 +215,7 @@ class _Verification:
         choices = last_choices(archive)
         remember(archive, choices)
         damaged = set(self.to_recompute)
-        result = {LAYOUT, *stored_share_keys(archive, LAST)}
+        result = {LAYOUT, PERSPECTIVES, *stored_share_keys(archive, LAST)}
         archive.commit({}, damaged | result | {AMENDMENT} if damaged & result else damaged)
         try:
             run_pending(Inventory(archive), self.workers, choices, repair=True)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from archive_restore.archive.segments import Segment, Segments
+from archive_restore.archive.tables import unpack_mask
+from archive_restore.geometry.perspective import Straightening, projected, straightened
+from archive_restore.results.fragment_pixels import cut_fragments
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class FragmentReader:
     ids: np.ndarray  # sorted
     batches: np.ndarray  # each fragment's segment
     rows: np.ndarray
+    straightenings: Mapping[int, Straightening] = field(default_factory=dict)  # by id, for photographed fragments
 
     def locate(self, numbers: np.ndarray) -> list[tuple[Segment, int]]:
         places = zip(self.batches[numbers].tolist(), self.rows[numbers].tolist(), strict=True)
@@ -27,11 +31,31 @@ class FragmentReader:
     def read(self, column: str, numbers: np.ndarray) -> list[np.ndarray]:
         return self.store.read_rows(self.locate(numbers), column)
 
+    def hulls(self, numbers: np.ndarray) -> list[np.ndarray]:
+        """Straightened, like the `masks` and the `pixels`. These three need a reader over the scans' own segments."""
+        hulls = zip(self.read("hulls", numbers), self._straightenings_of(numbers), strict=True)
+        return [projected(straightening.matrix, hull) if straightening else hull for hull, straightening in hulls]
+
+    def masks(self, numbers: np.ndarray) -> Iterator[np.ndarray]:
+        masks = map(unpack_mask, self.read("masks", numbers))
+        return map(straightened, masks, self._straightenings_of(numbers))
+
+    def pixels(self, numbers: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """RGBA, each with its place in `numbers`, in whatever order decodes each scan only once."""
+        straightenings = self._straightenings_of(numbers)
+        for place, rgba in cut_fragments(self.store, self.locate(numbers)):
+            yield place, straightened(rgba, straightenings[place])
+
+    def _straightenings_of(self, numbers: np.ndarray) -> list[Straightening | None]:
+        return [self.straightenings.get(fragment) for fragment in self.ids[numbers].tolist()]
+
     def part(self, numbers: np.ndarray) -> FragmentReader:
         """For these fragments alone, numbered afresh, with only the segments that hold them."""
         held_in, batches = np.unique(self.batches[numbers], return_inverse=True)
         segments = [self.segments[batch] for batch in held_in.tolist()]
-        return FragmentReader(self.store, segments, self.ids[numbers], batches, self.rows[numbers])
+        ids = self.ids[numbers]
+        own = {fragment: self.straightenings[fragment] for fragment in ids.tolist() if fragment in self.straightenings}
+        return FragmentReader(self.store, segments, ids, batches, self.rows[numbers], own)
 
     def column(self, name: str) -> np.ndarray:
         """A small column that has one value a row, for every fragment."""

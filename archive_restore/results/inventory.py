@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -16,16 +17,19 @@ import numpy as np
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.scan_records import Scan
 from archive_restore.archive.segments import Segment
+from archive_restore.archive.tables import PERSPECTIVE
 from archive_restore.materials.planning import Claim, Shapes
 from archive_restore.materials.registry import ALL_MATERIALS
 from archive_restore.results.fragment_reader import FragmentReader, find_ids
 from archive_restore.results.key_index import KeyIndex, key_number
+from archive_restore.results.perspectives import PERSPECTIVES, Straightenings, straightenings_of
 from archive_restore.results.repeats import Mapped, choose_stand_ins, read_links, rescaled_dpi
 from archive_restore.results.scan_batches import ScanBatches, read_register
 from archive_restore.results.scan_shelf import ScanGroups, ScanShelf
 from archive_restore.results.scan_sides import scan_pairs
 
 LOST = "lost"  # the prefix of the keys that mark scans whose damaged bytes kept them from being described
+MM_PER_INCH = 25.4
 
 
 class Sighting(NamedTuple):
@@ -39,11 +43,18 @@ class _ScansInOrderOfName(ScanGroups):
 
 
 def _basis(archive: Archive) -> dict[str, Segment | None]:
-    return {
-        key: entry.segment
-        for key, entry in archive.entries.items()
-        if key.startswith(("scans/", "repeats/", f"{LOST}/"))
-    }
+    kinds = ("scans/", "repeats/", f"{LOST}/", PERSPECTIVES)
+    return {key: entry.segment for key, entry in archive.entries.items() if key.startswith(kinds)}
+
+
+def _own_dpi(contents: np.ndarray) -> np.ndarray:
+    """By the tag, or by the ruler."""
+    dpi = contents["dpi"].copy()
+    has_ruler = contents["ruler_mm"] > 0
+    rulers = contents[has_ruler]
+    lengths_px = np.abs(rulers["ruler_end"] - rulers["ruler_start"]).astype(float)
+    dpi[has_ruler] = np.round(lengths_px * MM_PER_INCH / rulers["ruler_mm"], 1)
+    return dpi
 
 
 class Inventory:
@@ -56,7 +67,7 @@ class Inventory:
         self.lost = [int(key.removeprefix(f"{LOST}/"), 16) for key in archive.under(LOST)]  # contents
 
     def current(self) -> Inventory:
-        """This one, unless scans have been added or changed since it was taken."""
+        """This one, unless scans have been added, changed or put straight since it was taken."""
         return self if _basis(self.archive) == self._basis else Inventory(self.archive)
 
     @cached_property
@@ -67,6 +78,44 @@ class Inventory:
     @property
     def usable(self) -> ScanShelf:
         return self.register.chosen(self._is_usable)
+
+    @cached_property
+    def perspectives(self) -> np.ndarray:
+        """Of `PERSPECTIVE`: those that the last result was made with."""
+        segment = self._basis.get(PERSPECTIVES)
+        return self.archive.segments.read([segment], "perspectives")[0] if segment else np.empty(0, PERSPECTIVE)
+
+    @cached_property
+    def straightenings(self) -> Straightenings:
+        return straightenings_of(self.perspectives, self.batches)
+
+    def with_perspectives(self, perspectives: np.ndarray) -> Inventory:
+        """For a run that has found better ones. They are stored with its result."""
+        other = copy(self)
+        other.perspectives = perspectives
+        other.straightenings = straightenings_of(perspectives, self.batches)
+        return other
+
+    def ruler_of(self, content: int) -> np.ndarray:
+        """The two ends of the ruler that gives a scan its resolution, or NaN. A stated resolution goes before it."""
+        row = self.batches.contents[self.batches.held.rows_of(content)[-1]]
+        ends = np.array([row["ruler_start"], row["ruler_end"]], complex)
+        is_in_use = not np.isnan(ends[0]) and content in self.scans_of
+        is_stated = is_in_use and any(scan.dpi for scan in self.scans_of[content])
+        return np.where(is_stated, np.nan, ends)
+
+    @cached_property
+    def is_photographed(self) -> np.ndarray:
+        """For each live fragment, whether it is on a plate with no resolution in its tags, unlike a scanner's.
+
+        A file has one perspective, so one of several pages is no photograph. Nor is one whose pixels are not square.
+        """
+        contents = self.batches.contents
+        fragments = self.batches.fragments
+        untagged_plates = contents["content"][contents["has_preview"] & (contents["dpi"] == 0)]
+        is_stretched = np.abs(fragments["stretch"] - (1 + 1j)) > 0
+        photographs = np.setdiff1d(untagged_plates, fragments["content"][(fragments["page"] > 1) | is_stretched])
+        return np.isin(fragments["content"][self.live], photographs)
 
     @cached_property
     def scans_of(self) -> ScanGroups:
@@ -119,7 +168,7 @@ class Inventory:
 
     @cached_property
     def dpi(self) -> np.ndarray:
-        """For each stored fragment: its scan's resolution as stated, or else as tagged; 0 if it is not known."""
+        """For each stored fragment: its scan's resolution as stated, or as tagged, or by its ruler; or else 0."""
         fragments = self.batches.fragments
         dpi = self._dpi_of_scans(fragments["content"])
         numbers, live = find_ids(self.ids, fragments["id"])
@@ -132,9 +181,9 @@ class Inventory:
         return dpi
 
     def _dpi_of_scans(self, contents: np.ndarray) -> np.ndarray:
-        """The latest statement counts, and a tag only if there is none."""
+        """The latest statement counts, and a tag or a ruler only if there is none."""
         held, places = np.unique(self.batches.contents["content"], return_index=True)
-        dpi = self.batches.contents["dpi"][places]
+        dpi = _own_dpi(self.batches.contents)[places]
         is_stated = self.register.is_present & self.register.is_stated
         stated = np.fromiter((scan.dpi for scan in self.register.chosen(is_stated)), float)
         numbers, is_held = find_ids(held, self.register.contents[is_stated])
@@ -222,4 +271,5 @@ class Inventory:
             self.ids,
             batches.fragment_batches[self.live],
             batches.fragment_rows[self.live],
+            self.straightenings if keys is None else {},
         )

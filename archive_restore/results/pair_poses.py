@@ -13,6 +13,7 @@ from archive_restore.archive.tables import FRAGMENT, SIDE_PAIR
 from archive_restore.matching.constraints import CONSTRAINT, has_pose, pair_keys, same_poses
 from archive_restore.results.fragment_reader import find_ids
 from archive_restore.results.inventory import Inventory
+from archive_restore.results.perspectives import mirrors_when_straightened, shifts_of
 
 EXACT_PX = 0.1  # well under the nudge of an arrow key, and well over the rounding in a table
 # A lock holds within the larger of these. Locks that close a loop were each given alone, and cannot all be exact.
@@ -42,6 +43,23 @@ def _swapped(pairs: np.ndarray) -> np.ndarray:
         swapped["rotation"] = 1 / pairs["rotation"]
     swapped["translation"] = -pairs["translation"] * swapped["rotation"]
     return swapped
+
+
+def shapes_of(inventory: Inventory, ids: np.ndarray) -> np.ndarray:
+    """Of `FRAGMENT`, with the centres on the masks as they were scanned. One that is no longer live is a point."""
+    numbers, is_live = find_ids(inventory.ids, ids)
+    shapes = np.zeros(len(ids), FRAGMENT)
+    shapes[is_live] = inventory.batches.fragments[inventory.live[numbers[is_live]]]
+    shapes["centre"] -= shapes["origin"]
+    return shapes
+
+
+def meeting_places(fixed: np.ndarray, moved: np.ndarray, rotations: np.ndarray, translations: np.ndarray) -> np.ndarray:
+    """About where each pair of shapes meet in their pose, on the mask of the one that is moved."""
+    to_fixed = (fixed["centre"] - translations) / rotations - moved["centre"]
+    sides_moved = np.sqrt(moved["area_px"]) + 1
+    sides_fixed = np.sqrt(fixed["area_px"]) / np.abs(rotations)
+    return moved["centre"] + to_fixed * sides_moved / (sides_moved + sides_fixed)
 
 
 class PairPoses:
@@ -78,12 +96,21 @@ class PairPoses:
         return np.where(joins["used"] & has_pose(lying), lying, proposed)
 
     def at_true_scale(self, pairs: np.ndarray) -> np.ndarray:
-        """With the zoom that the two scans have in the result, and b's centre where it was."""
+        """With the zoom that the two scans have in the result, and b's `_pivots` where they were."""
         zooms = self.placed["scale"][pairs["b"]] / self.placed["scale"][pairs["a"]]
         scaled = pairs.copy()
         scaled["rotation"] = zooms * np.exp(1j * np.angle(pairs["rotation"]))
-        scaled["translation"] += (pairs["rotation"] - scaled["rotation"]) * self._shapes(pairs["b"])["centre"]
+        scaled["translation"] += (pairs["rotation"] - scaled["rotation"]) * self._pivots(pairs)
         return np.where(has_pose(pairs), scaled, pairs)
+
+    def _pivots(self, pairs: np.ndarray) -> np.ndarray:
+        """Its centre; but where a perspective has changed the zoom, the seam, which must stay closed."""
+        moved = self._shapes(pairs["b"])
+        straightened = np.array(list(self._inventory.straightenings), np.uint64)
+        in_perspective = np.isin(self.ids[pairs["a"]], straightened) | np.isin(self.ids[pairs["b"]], straightened)
+        with np.errstate(invalid="ignore"):
+            seams = meeting_places(self._shapes(pairs["a"]), moved, pairs["rotation"], pairs["translation"])
+        return np.where(in_perspective, seams, moved["centre"])
 
     def turned_over(self, pairs: np.ndarray) -> np.ndarray:
         """The same pairs of pieces, seen from behind. They keep a pose only if both have two sides."""
@@ -151,11 +178,9 @@ class PairPoses:
         return turned[turned[end] != pairs[end]]
 
     def _shapes(self, places: np.ndarray) -> np.ndarray:
-        """Of `FRAGMENT`, with the centres on the masks. One that is no longer live is a point."""
-        numbers, is_live = find_ids(self._inventory.ids, self.ids[places])
-        shapes = np.zeros(len(places), FRAGMENT)
-        shapes[is_live] = self._inventory.batches.fragments[self._inventory.live[numbers[is_live]]]
-        shapes["centre"] -= shapes["origin"]
+        """Of `FRAGMENT`, with the centres on the masks."""
+        shapes = shapes_of(self._inventory, self.ids[places])
+        shapes["centre"] += shifts_of(self._inventory.straightenings, self.ids[places])
         return shapes
 
     def _mirrors(self, places: np.ndarray) -> np.ndarray:
@@ -174,7 +199,8 @@ class PairPoses:
         segments = [archive.segment(key) for key in archive.under("sides")]
         trials = archive.segments.read(segments, "tried")
         rows = [(segment, row) for segment, names in zip(segments, trials, strict=True) for row in range(len(names))]
-        forward = np.concatenate([np.empty(0, SIDE_PAIR), *archive.segments.read_rows(rows, "twins")])
+        stored = np.concatenate([np.empty(0, SIDE_PAIR), *archive.segments.read_rows(rows, "twins")])
+        forward = mirrors_when_straightened(self._inventory.straightenings, stored)
         backward = forward.copy()
         backward["recto"] = forward["verso"]
         backward["verso"] = forward["recto"]

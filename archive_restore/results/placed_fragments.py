@@ -16,6 +16,7 @@ from archive_restore.archive.scan_records import Scan
 from archive_restore.results.fragment_reader import find_ids
 from archive_restore.results.inventory import Inventory, Sighting
 from archive_restore.results.output_ids import fragment_name
+from archive_restore.results.perspectives import zooms_of
 from archive_restore.results.scan_labels import ScanLabels
 from archive_restore.results.scan_sides import stated_side
 
@@ -103,11 +104,21 @@ class PlacedFragments:
 
     def version(self, members: np.ndarray) -> str:
         """Changes when the picture of their assembly does."""
-        return digest(*self.poses(members))[:8]
+        straightenings = self._inventory.straightenings
+        matrices = [straightenings[one].matrix for one in self.ids[members].tolist() if one in straightenings]
+        return digest(*self.poses(members), *matrices)[:8]
+
+    def stored(self, members: np.ndarray) -> np.ndarray:
+        """Of `FRAGMENT`."""
+        return self._inventory.batches.fragments[self.stored_rows[members]]
+
+    def are_photographed(self, members: np.ndarray) -> np.ndarray:
+        return self._inventory.is_photographed[self.numbers[members]]
 
     def scan_dpi(self, members: np.ndarray) -> np.ndarray:
-        """The resolution of each one's scan; 0 where it is not known."""
-        return self._inventory.dpi[self.stored_rows[members]]
+        """The resolution of each one's scan, at its place if that is in perspective; 0 where it is not known."""
+        zooms = zooms_of(self._inventory.straightenings, self.ids[members])
+        return self._inventory.dpi[self.stored_rows[members]] / zooms
 
     def dpi(self, members: np.ndarray) -> float:
         """Of a canvas that shows these members at the resolution of the finest; 0 unless every one bears it out.

@@ -15,6 +15,7 @@ from archive_restore.materials.registry import MATERIAL_BY_CODE, material_named
 from archive_restore.materials.weights_folders import Models
 from archive_restore.models.weights import ENCODER, PAIR_NETWORK, TREES, Weights
 from archive_restore.results.inventory import Inventory
+from archive_restore.results.perspectives import zooms_of
 from archive_restore.results.stored_result import last_metadata
 from archive_restore.settings import SearchSettings, Settings
 
@@ -107,7 +108,8 @@ def _plan_material(
     scan_dpi = inventory.dpi[own]
 
     dpi = reference_dpi(scan_dpi[is_live], areas_px[is_live], last.get("dpi"))
-    scales = scales_to_reference(scan_dpi, dpi)
+    ids = inventory.batches.fragments["id"][own]
+    scales = scales_to_reference(scan_dpi, dpi) * zooms_of(inventory.straightenings, ids)
     sizes = Sizes(inventory.batches.fragments["length_px"][own] * scales, np.sqrt(areas_px) * scales, scales, is_live)
     last_was_stated = bool(last_run.get("settings", {}).get("zoom"))
     zoom = rules.working_zoom(sizes, KnownZooms(settings.zoom, last.get("zoom"), last_was_stated))

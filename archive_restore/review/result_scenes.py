@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from archive_restore.archive.archive import digest
@@ -65,7 +67,8 @@ def _plate_scene(result: Result, content: int, page: int, dpi: float) -> Scene:
     members, is_placed = find_ids(result.fragments.ids, on_plate["id"])
     on_plate = on_plate[is_placed]
     numbers = result.fragments.numbers[members[is_placed]]
-    canvas = Canvas(inventory.reader(), numbers, np.ones(len(numbers), complex), on_plate["origin"], RigidDrawer())
+    as_photographed = replace(inventory.reader(), straightenings={})
+    canvas = Canvas(as_photographed, numbers, np.ones(len(numbers), complex), on_plate["origin"], RigidDrawer())
     outlines = {
         fragment_name(fragment_id): as_points(outline - canvas.offset)
         for fragment_id, outline in zip(on_plate["id"].tolist(), canvas.outlines, strict=True)

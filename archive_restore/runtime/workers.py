@@ -32,6 +32,7 @@ STAGES = {  # each one's label in the metrics, and its title in the log
     "search": "Searching",
     "assemble": "Assembling",
     "decoys": "Matching decoys",
+    "straighten": "Straightening photographs",
     "draw": "Drawing",
     "verify": "Checking",
 }

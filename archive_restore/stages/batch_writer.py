@@ -99,13 +99,14 @@ def _fragment(content: int, page: int, decoded: Decoded, cutout: Cutout, slab: S
 
 class BatchWriter:
     def __init__(self) -> None:
-        self._contents: list[tuple[int, float, bool]] = []
+        self._contents: list[tuple[Any, ...]] = []  # of `CONTENT`
         self._notes: list[dict[str, Any]] = []
         self._fragments: list[_Fragment] = []
         self._rows: dict[str, list[np.ndarray]] = defaultdict(list)
 
     def add(self, scan: Scan, files: ScanFiles, weights: Weights) -> None:
         """Finds a scan's fragments. If that fails, nothing of the scan is kept."""
+        from archive_restore.photographs.ruler_reading import NO_RULER, longest_ruler
         from archive_restore.readers.decode import decode
         from archive_restore.segmentation.plate_previews import side_by_side
         from archive_restore.stages.scan_pages import FoundPage, find_on_pages
@@ -119,6 +120,7 @@ class BatchWriter:
         notes = []
         previews = {}
         tags = set()
+        ruler = NO_RULER
         data = kept["files"] or b""
         if sheet:
             pages: Iterable[FoundPage] = [FoundPage(1, decode(data), sheet.found)]
@@ -132,11 +134,15 @@ class BatchWriter:
                 cuts = zip_longest(found.cutouts, sheet.slabs if sheet else ())
                 fragments += [_fragment(scan.content, page, decoded, cutout, slab) for cutout, slab in cuts]
                 tags.add(decoded.dpi)
+            # A later page takes the first one's reading away, since one ruler cannot measure them all.
+            ruler = (
+                longest_ruler(decoded.pixels, found.notes) if page == 1 and decoded and not decoded.dpi else NO_RULER
+            )
         kept["previews"] = side_by_side(previews)
         self._fragments += fragments
         self._notes += notes
         common_dpi = tags.pop() if len(tags) == 1 else 0
-        self._contents.append((scan.content, common_dpi, bool(previews)))
+        self._contents.append((scan.content, common_dpi, bool(previews), *ruler))
         for column in ROW_FOR_EACH_SCAN:
             self._rows[column].append(np.frombuffer(kept.get(column) or b"", np.uint8))
 

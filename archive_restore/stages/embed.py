@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -12,6 +13,7 @@ from archive_restore.archive.archive import Archive, digest
 from archive_restore.archive.manifests import Entry
 from archive_restore.archive.segment_files import Column
 from archive_restore.archive.segments import Segment, Segments
+from archive_restore.geometry.perspective import Straightening, straightened
 from archive_restore.materials.registry import material_named
 from archive_restore.meters import observe
 from archive_restore.models.weights import ENCODER, Weights
@@ -42,13 +44,19 @@ class _TracedBatch(NamedTuple):
 
 
 def trace_fragments(
-    material: str, store: Segments, rows: Sequence[Row], zooms: np.ndarray, mirrored: bool = False
+    material: str,
+    store: Segments,
+    rows: Sequence[Row],
+    zooms: np.ndarray,
+    straightenings: Mapping[Row, Straightening],
+    mirrored: bool = False,
 ) -> list[Traced]:
     """Decodes and traces the fragments in these `rows` of the scans, or their mirror images."""
     describer = material_named(material).describer
     slabs = read_slabs(store, rows)
     traced = {}
-    for place, rgba in cut_fragments(store, rows):
+    for place, as_scanned in cut_fragments(store, rows):
+        rgba = straightened(as_scanned, straightenings.get(rows[place]))
         relief = slabs[place].relief if place in slabs else None
         if mirrored:
             rgba = np.ascontiguousarray(rgba[:, ::-1])
@@ -57,20 +65,23 @@ def trace_fragments(
     return [traced[place] for place in range(len(rows))]
 
 
-def _trace(material: str, store: Segments, scans: Segment, zooms: np.ndarray) -> _TracedBatch:
+def _trace(
+    material: str, store: Segments, scans: Segment, zooms: np.ndarray, straightenings: Mapping[Row, Straightening]
+) -> _TracedBatch:
     """One batch of scans, always on a core. A fragment whose zoom is 0 gets no outline."""
     from archive_restore.materials.describing import Traced
 
     rows = np.flatnonzero(zooms).tolist()
     traced = [Traced(None)] * max(len(zooms), 1)  # a ragged column needs a row, even for a batch with no fragment
-    outlines = trace_fragments(material, store, [(scans, row) for row in rows], zooms[rows])
+    outlines = trace_fragments(material, store, [(scans, row) for row in rows], zooms[rows], straightenings)
     for row, fragment in zip(rows, outlines, strict=True):
         traced[row] = fragment
     return _TracedBatch(store, traced)
 
 
 def _trace_mirrored(material: str, store: Segments, rows: Sequence[Row], zooms: np.ndarray) -> _TracedBatch:
-    return _TracedBatch(store, trace_fragments(material, store, rows, zooms, mirrored=True))
+    """A decoy has no partner to fit, so it need not be straightened."""
+    return _TracedBatch(store, trace_fragments(material, store, rows, zooms, straightenings={}, mirrored=True))
 
 
 class _Embedder:
@@ -116,13 +127,23 @@ def _embed_missing(archive: Archive, workers: Workers, calls: Mapping[str, Seque
         archive.commit({key: Entry(segment) for key, segment in ready})
 
 
+def _straightenings_by_batch(inventory: Inventory) -> dict[Segment, dict[Row, Straightening]]:
+    ids = inventory.batches.fragments["id"]
+    by_batch: dict[Segment, dict[Row, Straightening]] = defaultdict(dict)
+    for place in np.flatnonzero(np.isin(ids, np.array(list(inventory.straightenings), np.uint64))).tolist():
+        segment, row = inventory.batches.fragment_row(place)
+        by_batch[segment][segment, row] = inventory.straightenings[int(ids[place])]
+    return by_batch
+
+
 def embed(inventory: Inventory, workers: Workers, plan: RunPlan) -> None:
     """Describes the batches that are missing, a material at a time, since each has its own encoder."""
     archive = inventory.archive
+    straightenings = _straightenings_by_batch(inventory)
     for material in plan.materials:
         levels = [level for level in plan.levels if level.scale.weights.material == material]
         missing = {
-            key: (_trace, material, archive.segments, scans, zooms)
+            key: (_trace, material, archive.segments, scans, zooms, straightenings[scans])
             for level in levels
             for key, scans, zooms in zip(level.keys, inventory.batches.segments, level.zooms, strict=True)
             if key not in archive.entries

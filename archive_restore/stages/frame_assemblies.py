@@ -18,7 +18,7 @@ def _framed(scans: FragmentReader, assembly_of: np.ndarray, placed: np.ndarray, 
     from archive_restore.assembly.upright import upright
 
     placed = placed.copy()
-    hulls = scans.read("hulls", np.arange(len(placed)))
+    hulls = scans.hulls(np.arange(len(placed)))
     rotations = placed["rotation"]
     translations = placed["translation"]
     for members in members_of(assembly_of):

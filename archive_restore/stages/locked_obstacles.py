@@ -6,7 +6,6 @@ from copy import deepcopy
 
 import numpy as np
 
-from archive_restore.archive.tables import unpack_mask
 from archive_restore.assembly.silhouettes import Silhouettes
 from archive_restore.geometry.poses import compose, invert
 from archive_restore.matching.outlines import Layout, loose_layout
@@ -20,11 +19,10 @@ def read_silhouettes(scans: FragmentReader, state: State, zooms: np.ndarray) -> 
     """`zooms` has the working pixels to each reference pixel, by fragment."""
 
     def read_mask(fragment: int) -> np.ndarray:
-        (packed,) = scans.read("masks", np.array([fragment]))
-        return unpack_mask(packed)
+        return next(scans.masks(np.array([fragment])))
 
     codes = state.placed["material"].tolist()
-    hulls = scans.read("hulls", np.arange(len(codes)))
+    hulls = scans.hulls(np.arange(len(codes)))
     most_covered = np.array([MATERIAL_BY_CODE[code].rules.most_covered_share for code in codes])
     return Silhouettes(hulls, read_mask, zooms * state.placed["scale"], most_covered)
 

@@ -16,6 +16,7 @@ from archive_restore.archive.segments import Segment, Segments
 from archive_restore.archive.tables import SIDE_PAIR, unpack_mask
 from archive_restore.results.fragment_reader import find_ids
 from archive_restore.results.inventory import Inventory
+from archive_restore.results.perspectives import mirrors_when_straightened
 from archive_restore.results.run_state import NO_REVERSE_SIDE
 from archive_restore.runtime.executor import Future
 from archive_restore.runtime.workers import Workers
@@ -99,7 +100,9 @@ def _wanted_trials(inventory: Inventory) -> dict[str, _Trial]:
         if len(fronts) and len(backs):
             front_dpi = inventory.dpi[fronts[0]]
             back_dpi = inventory.dpi[backs[0]]
-            scale = back_dpi / front_dpi if front_dpi and back_dpi else None
+            # A ruler's resolution holds only where the ruler lies, if the camera leans.
+            by_ruler = not np.isnan([inventory.ruler_of(front_content), inventory.ruler_of(back_content)]).all()
+            scale = back_dpi / front_dpi if front_dpi and back_dpi and not by_ruler else None
             name = digest((front_content, back_content), scale)[:NAME_DIGITS]
             trials[name] = _Trial(fronts, backs, scale)
     return trials
@@ -170,4 +173,5 @@ def find_reverse_sides(inventory: Inventory, workers: Workers) -> ReverseSides:
     _run_missing(inventory, workers, wanted)
     trials = [trial for name, trial in sorted(_stored_trials(archive).items()) if name in wanted]
     pairs = archive.segments.read_rows([(archive.segment(trial.key), trial.row) for trial in trials], "twins")
-    return _first_come_first_paired(inventory.ids, np.concatenate(pairs), sorted({trial.key for trial in trials}))
+    mirrors = mirrors_when_straightened(inventory.straightenings, np.concatenate(pairs))
+    return _first_come_first_paired(inventory.ids, mirrors, sorted({trial.key for trial in trials}))

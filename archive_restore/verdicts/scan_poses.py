@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,15 +12,7 @@ from archive_restore.readers.verdict_table import ScanPose
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.output_ids import fragment_name
 from archive_restore.results.repeats import Mapped
-
-
-class PosedFaces(NamedTuple):
-    """The ids of two fragments, and the pose that takes the second's mask onto the first's."""
-
-    a: int
-    b: int
-    rotation: complex
-    translation: complex
+from archive_restore.verdicts.straightened_poses import PosedFaces, as_photographed, as_straightened
 
 
 def posed_faces(verdict: Verdict) -> PosedFaces:
@@ -32,12 +23,12 @@ def posed_faces(verdict: Verdict) -> PosedFaces:
 
 
 def on_stand_ins(inventory: Inventory, posed: PosedFaces) -> PosedFaces:
-    """The same pose, between the scans that stand for those two pieces today."""
+    """The same pose, between the masks that stand for those two pieces today, straightened if they are."""
     fixed = inventory.stand_in(posed.a)
     moving = inventory.stand_in(posed.b)
     between_old = Mapped(posed.a, posed.rotation, posed.translation)
     between_new = fixed.after(between_old).after(moving.reversed_to(posed.b))
-    return PosedFaces(fixed.id, moving.id, between_new.rotation, between_new.translation)
+    return as_straightened(inventory, PosedFaces(fixed.id, moving.id, between_new.rotation, between_new.translation))
 
 
 class ScanPoses:
@@ -50,6 +41,7 @@ class ScanPoses:
         origin_b = self._origins.get(posed.b)
         if origin_a is None or origin_b is None or np.isnan(posed.rotation):
             return ""
+        posed = as_photographed(self._inventory, posed)
         faces = (fragment_name(posed.a), fragment_name(posed.b))
         translation = posed.translation + origin_a - posed.rotation * origin_b
         return ScanPose(posed.rotation, translation, faces if faces != names else None).as_cell()

@@ -9,5 +9,7 @@ from archive_restore.materials.torn.rules import TornRules
 
 
 class FrescoRules(TornRules):
+    seams_show_perspective = False  # eroded edges do not close, and a leaning camera sees their thickness
+
     def claim(self, shapes: Shapes) -> np.ndarray:
         return np.where(shapes.is_slab, Claim.CERTAIN, Claim.NONE)

@@ -22,6 +22,7 @@ class StripsRules:
     query_stride_factor = 3  # a strip's edges are ten times as long as a torn piece's, and one stretch says more
     assembles_upright = True
     groups_by_colour = False  # pages all look alike
+    seams_show_perspective = False  # a straight cut fits at any scale
     has_blanks = True
     has_fair_decoys = False  # every edge has one shape, and mirrored letters are told from true ones at a glance
     most_covered_share = 0.5  # strips curl, so true neighbours cross each other until they are straightened

@@ -15,6 +15,7 @@ class TornRules:
     query_stride_factor = 1
     assembles_upright = False
     groups_by_colour = True
+    seams_show_perspective = True
     has_blanks = False
     has_fair_decoys = True
     most_covered_share = 0.05  # a little more than the overlap veto lets pass, so that any join can be confirmed

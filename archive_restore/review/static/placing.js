@@ -6,7 +6,7 @@ export class Held {
   // `pose` takes the piece's own pixels to the scene.
   constructor(viewer, piece, pose) {
     Object.assign(this, { viewer, piece, pose, snappedTo: null });
-    this.image = Object.assign(new Image(), { src: `pieces/${piece.id}`, onload: viewer.redraw });
+    this.image = Object.assign(new Image(), { src: `pieces/${piece.id}?scale=${piece.scale}`, onload: viewer.redraw });
     this.middle = [piece.width / 2, piece.height / 2];
     this.radius = 0.55 * Math.hypot(piece.width, piece.height);
   }
