@@ -20,7 +20,7 @@ class SolidScan(NamedTuple):
 class Body(Protocol):
     """A piece below its surface."""
 
-    def relief(self) -> Relief:
+    def relief(self, rng: np.random.Generator) -> Relief:
         """Its fracture face, as ingest would measure it."""
 
     def scan(self, rng: np.random.Generator, rgba: np.ndarray, pose: Pose) -> SolidScan:

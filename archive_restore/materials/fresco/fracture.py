@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from archive_restore.geometry.curves import inward_normals
 from archive_restore.geometry.relief import CONTOUR_ROW, ROWS_MM
+from archive_restore.materials.fresco.measuring import face_noise
 from archive_restore.materials.fresco.point_clouds import SlabBody
 
 WAVES = 48  # plane waves that add up to the fracture
@@ -16,6 +16,8 @@ SHORTEST_WAVE_MM = 5
 LONGEST_WAVE_MM = 110
 SWELLS = 4  # long waves in the wall's thickness
 LEAST_THICKNESS_MM = 6
+NOTCH_MM = 25  # the length of one in the back edge
+DEEPEST_NOTCH = 2  # times the usual
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Plaster:
     pitting_mm: float = 0.2  # of each face's own erosion
     rounding_mm: float = 1.5  # lost at the back edge
     flaked_share: float = 0.15  # pieces that have lost a layer of their back
+    fluting: float = 1  # how many times as long the fracture's bumps are down the face as along it
+    notched_share: float = 0  # of the thickness, which stretches of the back edge have lost
 
 
 class PlasterFracture:
@@ -37,7 +41,7 @@ class PlasterFracture:
         directions = rng.normal(size=(3, WAVES))
         wave_vectors = (2 * np.pi * directions / np.linalg.norm(directions, axis=0) / wavelengths_mm).astype(np.float32)
         self.waves_in_plan = wave_vectors[:2]
-        self.waves_in_depth = wave_vectors[2]
+        self.waves_in_depth = wave_vectors[2] / plaster.fluting
         self.phases = rng.uniform(0, 2 * np.pi, WAVES)
         amplitudes = wavelengths_mm ** rng.uniform(0.6, 1.1) * np.exp(2j * np.pi * rng.random(WAVES))
         self.amplitudes_mm = 2 * plaster.roughness_mm * amplitudes / np.linalg.norm(amplitudes)
@@ -50,12 +54,13 @@ class PlasterFracture:
 
         def own_noise(size_mm: float) -> np.ndarray:
             """(points, rows) of about unit spread, which no neighbour shares."""
-            cells = (int(len(polygon) / plaster.px_per_mm / size_mm) + 2, int(len(ROWS_MM) / size_mm) + 2)
-            return cv2.resize(rng.standard_normal(cells), (len(ROWS_MM), len(polygon)), interpolation=cv2.INTER_CUBIC)
+            return face_noise(rng, len(polygon), plaster.px_per_mm, size_mm)
 
         thickness_mm = self._wall_thickness_mm(plan_mm)
         if rng.random() < plaster.flaked_share:
             thickness_mm *= rng.uniform(0.55, 0.9)
+        if plaster.notched_share:
+            thickness_mm *= 1 - plaster.notched_share * np.clip(own_noise(NOTCH_MM)[:, 0], 0, DEEPEST_NOTCH)
         thickness_mm = np.maximum(thickness_mm + 0.6 * own_noise(15)[:, 0], LEAST_THICKNESS_MM)
 
         back_lip = np.exp(np.minimum(ROWS_MM - thickness_mm[:, None], 0) / 2.5)

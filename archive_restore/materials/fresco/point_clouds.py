@@ -12,6 +12,7 @@ from archive_restore.geometry.curves import as_xy, inward_normals
 from archive_restore.geometry.poses import Pose, to_matrix
 from archive_restore.geometry.raster import fill_polygon
 from archive_restore.geometry.relief import ROWS_MM, Relief
+from archive_restore.materials.fresco.measuring import measured
 from archive_restore.readers.meshes import PLASTER
 from archive_restore.simulation.scanner import smooth_field
 from archive_restore.simulation.solid_pieces import SolidScan
@@ -50,9 +51,8 @@ class SlabBody:
     thickness_mm: np.ndarray  # (points,)
     px_per_mm: float
 
-    def relief(self) -> Relief:
-        above_back = self.thickness_mm[:, None] - 1 > ROWS_MM
-        return Relief(self.contour, np.where(above_back, self.offsets_px, np.nan))
+    def relief(self, rng: np.random.Generator) -> Relief:
+        return measured(rng, Relief(self.contour, self.offsets_px), self.thickness_mm, self.px_per_mm)
 
     def scan(self, rng: np.random.Generator, rgba: np.ndarray, pose: Pose) -> SolidScan:
         """A PLY point cloud in millimetres. Its truth has the 4 x 4 matrix that takes it back into its wall."""

@@ -15,7 +15,7 @@ from archive_restore.materials.torn.practice_heaps import HeapPlan
 from archive_restore.materials.torn.trainer import TornTrainer
 from archive_restore.simulation.conditions import Condition
 
-SLAB_SHARE = 0.4
+SLAB_SHARE = 0.45
 
 
 class FrescoTrainer(TornTrainer):

@@ -16,7 +16,7 @@ MOTTLE_SIZES_PX = (2, 9, 45)
 SUBPIXEL_BITS = 4
 
 
-def _pigment(rng: np.random.Generator, white_share: float) -> list[float]:
+def draw_pigment(rng: np.random.Generator, white_share: float) -> list[float]:
     chosen = np.array(WHITE) if rng.random() < white_share else PIGMENTS[rng.integers(len(PIGMENTS))]
     return (chosen + rng.normal(0, 10) + rng.normal(0, 6, 3)).clip(0, 255).tolist()
 
@@ -36,11 +36,11 @@ def _add_stroke(rng: np.random.Generator, wall: np.ndarray, level: complex, diag
         path = start + _brush_line(rng)
     width_px = int(rng.uniform(15, 90) if kind < BAND_SHARE else rng.uniform(1, 8))
     points = np.rint(2**SUBPIXEL_BITS * np.c_[path.real, path.imag]).astype(np.int32)
-    cv2.polylines(wall, [points], False, _pigment(rng, white_share=0.1), width_px, cv2.LINE_AA, SUBPIXEL_BITS)
+    cv2.polylines(wall, [points], False, draw_pigment(rng, white_share=0.1), width_px, cv2.LINE_AA, SUBPIXEL_BITS)
 
 
 def draw_wall(rng: np.random.Generator, height: int, width: int) -> np.ndarray:
-    wall = np.full((height, width, 3), _pigment(rng, white_share=0.45), np.uint8)
+    wall = np.full((height, width, 3), draw_pigment(rng, white_share=0.45), np.uint8)
     diagonal_px = float(np.hypot(height, width))
     level = np.exp(2j * np.pi * rng.random())
     busyness = rng.choice([0, 0.4, 1, 3], p=[0.25, 0.3, 0.3, 0.15])

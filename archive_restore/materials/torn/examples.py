@@ -43,8 +43,8 @@ def draw_original(
     )
 
 
-def _trace(describer: Describer, piece: Piece, zoom: float) -> Traced:
-    return describer.trace(piece.rgba, zoom, piece.body.relief() if piece.body else None)
+def _trace(rng: np.random.Generator, describer: Describer, piece: Piece, zoom: float) -> Traced:
+    return describer.trace(piece.rgba, zoom, piece.body.relief(rng) if piece.body else None)
 
 
 def tear_example(
@@ -59,7 +59,7 @@ def tear_example(
     zoom = 1 / condition.scan_scale
     kept = []
     for piece in tear_picture(rng, picture, count, condition, back):
-        traced_sides = [_trace(describer, side, zoom) for side in piece.sides]
+        traced_sides = [_trace(rng, describer, side, zoom) for side in piece.sides]
         if all(traced.outline for traced in traced_sides):
             kept.append((piece, traced_sides))
     if not kept:  # every piece was lost or too small
