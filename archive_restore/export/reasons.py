@@ -22,7 +22,7 @@ _WORDS = {  # the first pattern that a feature's name fits
     "ink": "how the ink runs on across the cut",
     "colour|^front_|reflection": "how the colours match",
     "thickness": "how the thicknesses match",
-    "^ribbon": "how the fracture faces fit",
+    "^ribbon|^face_": "how the fracture faces fit",
     "junction|convexity|_end_|^ends_": "the corners and outline that the two make together",
     "gap": "the gap between the edges",
     "length|outline_share|pairs|strong_nodes|area_fraction": "the length of the seam",

@@ -10,6 +10,9 @@ from archive_restore.matching.fragment_batch import FragmentBatch
 from archive_restore.matching.outlines import Layout
 from archive_restore.matching.seam_matcher import SeamMatcher
 from archive_restore.matching.seams import POSE_HYPOTHESIS, Seams
+from archive_restore.materials.fresco.details import unpack_detail
+from archive_restore.materials.fresco.face_search import propose_by_faces
+from archive_restore.materials.fresco.face_slopes import gather_faces, measure_faces
 from archive_restore.materials.fresco.fresco_schema import FRESCO_FEATURES
 from archive_restore.materials.fresco.funkhouser_features import match_properties
 from archive_restore.materials.fresco.profiles import gather_profiles
@@ -29,20 +32,28 @@ class ErodedSeamMatcher(SeamMatcher):
         outlines = [self.outlines.points_of(fragment) for fragment in range(len(batch.nodes))]
         details = [split_detail(detail, len(points))[1] for detail, points in zip(batch.details, outlines, strict=True)]
         self.profiles = gather_profiles(outlines, details, batch.mm_per_px)
+        self.faces = gather_faces([unpack_detail(detail)[1] for detail in details], self.outlines.starts)
         self.has_proposed = False
 
     def propose(self, candidates: np.ndarray) -> np.ndarray:
-        """Plain pieces that the leading candidates have left alone are also tried by shape."""
+        """Slabs and plain pieces that the leading candidates have left alone are also tried exhaustively."""
         hypotheses = super().propose(candidates)
         if self.settings.ribbon_matcher and self.has_proposed:
             lone = np.flatnonzero(self.layout.assembly_sizes() == 1)
-            pairs, start_nodes = propose_by_shape(self.profiles, lone)
-            hypotheses = np.concatenate([hypotheses, self.match(pairs, start_nodes)], dtype=POSE_HYPOTHESIS)
+            by_shape = self.match(*propose_by_shape(self.profiles, lone))
+            by_faces = self.match(*propose_by_faces(self.outlines, self.layout, self.profiles, self.faces, lone))
+            hypotheses = np.concatenate([hypotheses, by_shape, by_faces], dtype=POSE_HYPOTHESIS)
         self.has_proposed = True
         return hypotheses
 
     def hypotheses_per_pair(self) -> int:
         return HYPOTHESES_FACTOR * super().hypotheses_per_pair()
+
+    def verify(self, hypotheses: np.ndarray) -> Seams:
+        seams = super().verify(hypotheses)
+        if np.isfinite(self.profiles.thicknesses_mm).any():
+            seams.features.fill(measure_faces(self.faces, seams))
+        return seams
 
     def measure_before_scoring(self, seams: Seams, rows: np.ndarray) -> None:
         has_a_chance = seams.features["best_rival_share"][rows] < HOPELESS_RIVAL_SHARE

@@ -4,6 +4,14 @@ from __future__ import annotations
 
 from archive_restore.matching.feature_schema import EITHER, LOWERS, OUTLINE_FEATURES, RAISES
 
+# Measured in `face_slopes.py`, between slabs only.
+FACE_FEATURES = {
+    "face_evidence": RAISES,  # the log-odds that the slopes of the two fracture faces give
+    "face_fine_agreement": RAISES,  # 1 where one face leans out just as the other leans in
+    "face_coarse_agreement": RAISES,
+    "thickness_step_mm": LOWERS,  # along the seam itself
+}
+
 # The 64 match properties of Funkhouser et al., measured in `funkhouser_features.py`. Lengths are in millimetres.
 CONTOUR_PROPERTIES = {
     "contour_contact_length": RAISES,
@@ -74,4 +82,4 @@ FRAGMENT_PROPERTIES = {
 }
 PROPERTIES = CONTOUR_PROPERTIES | RIBBON_PROPERTIES | RIBBON_MATCHER_PROPERTIES | FRAGMENT_PROPERTIES
 
-FRESCO_FEATURES = OUTLINE_FEATURES | PROPERTIES
+FRESCO_FEATURES = OUTLINE_FEATURES | FACE_FEATURES | PROPERTIES

@@ -14,7 +14,7 @@ from archive_restore.geometry.relief import CONTOUR_ROW, ROWS_MM, Relief
 
 # These were set by comparing exact faces with what `find_slab` makes of their point clouds.
 BLUR_MM = 0.7
-GRAIN_MM = 1.5  # the width of one bump of noise
+GRAIN_MM = 2.2  # the width of one bump of noise
 NOISE_MM = (0.02, 0.09)  # from a dense scan to a sparse one
 NOISE_PER_SLOPE = 2.5  # a steep face is measured worse, since the points do not lie on its rows
 BACK_NOISE_MM = 0.4  # in the last rows, which take in some points of the back
@@ -54,6 +54,6 @@ def measured(rng: np.random.Generator, exact: Relief, thickness_mm: np.ndarray, 
     spread_mm += BACK_NOISE_MM * np.exp(np.minimum(below_back_mm, 0) / BACK_REACH_MM)
     offsets_mm += spread_mm * face_noise(rng, points, px_per_mm, GRAIN_MM) + _tilt_mm(rng, exact.contour)
 
-    is_seen = below_back_mm < SEEN_PAST_BACK_MM + BACK_NOISE_MM * face_noise(rng, points, px_per_mm, 2 * GRAIN_MM)
+    is_seen = below_back_mm < SEEN_PAST_BACK_MM + BACK_NOISE_MM * face_noise(rng, points, px_per_mm, GRAIN_MM)
     offsets_px = (offsets_mm - offsets_mm[:, CONTOUR_ROW, None]) * px_per_mm
     return Relief(exact.contour, np.where(is_seen, offsets_px, np.nan))

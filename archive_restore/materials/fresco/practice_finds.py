@@ -1,4 +1,4 @@
-"""The broken walls of a practice heap: an excavation's find, a single wall, or a mixture as for torn pieces."""
+"""The broken walls of a practice heap: an excavation's find, a single wall, a few pieces, or a mixture."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ FIND_PIECES = (200, 1500)
 SPARSE_SHARE = 0.6  # of the finds; if it were all, the trees would take any large find for a sparse one
 ONE_WALL_SHARE = 0.45  # of the other heaps with chipped pieces
 HANDFUL_SHARE = 0.5  # of those
+FEW_SHARE = 0.15  # of all heaps hold only a few pieces of one wall, which may or may not be neighbours
+FEW_PIECES = (2, 5)
 
 
 def _draw_find(rng: np.random.Generator, pictures: Sequence[np.ndarray], plan: HeapPlan) -> Iterator[Example]:
@@ -35,9 +37,18 @@ def _draw_one_wall(rng: np.random.Generator, pictures: Sequence[np.ndarray], pla
     return tear_example(rng, plan.describer, wall, count, plan.condition)
 
 
+def _draw_few(rng: np.random.Generator, pictures: Sequence[np.ndarray], plan: HeapPlan) -> Example:
+    found = int(rng.integers(*FEW_PIECES))
+    count = found + int(rng.integers(10))
+    condition = plan.condition.losing(1 - found / count)
+    return tear_example(rng, plan.describer, draw_original(rng, pictures, count, condition), count, condition)
+
+
 def draw_fresco_examples(rng: np.random.Generator, pictures: Sequence[np.ndarray], plan: HeapPlan) -> Iterator[Example]:
     chipped = plan.condition.damage.chip_px > 0
-    if chipped and rng.random() < FIND_SHARE:
+    if rng.random() < FEW_SHARE:
+        yield _draw_few(rng, pictures, plan)
+    elif chipped and rng.random() < FIND_SHARE:
         yield from _draw_find(rng, pictures, plan)
     elif chipped and rng.random() < ONE_WALL_SHARE:
         yield _draw_one_wall(rng, pictures, plan)

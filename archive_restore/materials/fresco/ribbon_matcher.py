@@ -132,26 +132,29 @@ def _search(profiles: Profiles, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return errors, middles
 
 
-def _look_alike_pairs(profiles: Profiles, fragments: np.ndarray) -> np.ndarray:
+def look_alike_pairs(profiles: Profiles, fragments: np.ndarray, partners: int) -> np.ndarray:
     """(pairs, 2), each once: these fragments with those most like them in colour and thickness."""
     colours = [profiles.fronts[name] * COLOUR_STEPS for name in ("median_red", "median_green", "median_blue")]
     looks = np.column_stack([*colours, np.nan_to_num(profiles.thicknesses_mm) / THICKNESS_STEP_MM])
-    count = min(PARTNERS_TRIED + 1, len(looks))  # each finds itself too
+    count = min(partners + 1, len(looks))  # each finds itself too
     _, alike = cKDTree(looks).query(looks[fragments], count)
     pairs = np.column_stack([fragments.repeat(count), alike.ravel()])
     pairs = np.unique(np.sort(pairs, axis=1), axis=0)
     return pairs[pairs[:, 0] != pairs[:, 1]]
 
 
+def best_few(pairs: np.ndarray, errors: np.ndarray, fragments: np.ndarray) -> np.ndarray:
+    """The rows of the pairs that are among the best for one of these fragments."""
+    best_first = np.argsort(errors, kind="stable")
+    ordered = pairs[best_first]
+    is_among_best = (earlier_appearances(ordered) < PARTNERS_KEPT) & np.isin(ordered, fragments)
+    return np.sort(best_first[is_among_best.any(1)])
+
+
 def propose_by_shape(profiles: Profiles, lone: np.ndarray) -> ShapeProposals:
     """For the plain pieces among `lone`, the best few fits of those that look most like them."""
     plain = lone[profiles.fronts["variance_luminance"][lone] < PLAIN_VARIANCE]
-    if len(profiles.fronts) < 2:
-        return ShapeProposals(np.empty((0, 2), int), np.empty((0, 2), int))
-    pairs = _look_alike_pairs(profiles, plain)
+    pairs = look_alike_pairs(profiles, plain, PARTNERS_TRIED)
     errors, middles = _search(profiles, pairs)  # even for no pairs, so that any heap will do to compile it
-    best_first = np.argsort(errors, kind="stable")
-    ordered = pairs[best_first]
-    is_among_best = (earlier_appearances(ordered) < PARTNERS_KEPT) & np.isin(ordered, plain)
-    kept = np.sort(best_first[is_among_best.any(1)])
+    kept = best_few(pairs, errors, plain)
     return ShapeProposals(pairs[kept], middles[kept] // POINTS_PER_NODE)
