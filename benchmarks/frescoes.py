@@ -62,14 +62,12 @@ def _degrees_between(transform: np.ndarray, other: np.ndarray) -> float:
     return np.degrees(np.arccos(min(cosine, 1)))
 
 
-def real_pair(bench: Bench) -> None:
-    """The two RePAIR scans among 200 simulated slabs."""
+def _report_pair(bench: Bench, name: str, scans: Path) -> None:
+    """Adds the two RePAIR scans to a folder, and restores it."""
     import trimesh
 
-    settings = SimulationSettings("normal", (20, 20), 10, seed=SEED, material="fresco", slabs=True)
-    crowd = bench.simulated("crowd", bench.unseen_paintings, settings)
     pair = bench.data / "meshes/fresco-pair"
-    scans = Path(shutil.copytree(crowd / "scans", bench.fresh("scans")))
+    scans.mkdir(exist_ok=True)
     first_file, second_file = (Path(shutil.copy(path, scans)) for path in sorted(pair.glob("*.ply")))
     bench.restore(scans, bench.fresh("archive"))
 
@@ -82,13 +80,24 @@ def real_pair(bench: Bench) -> None:
     fragments = {first["fragment"], second["fragment"]}
     joins = [join for join in bench.table("joins.csv") if {join["a"], join["b"]} == fragments]
     report(
-        "fresco-pair",
+        name,
         joined=first["assembly"] == second["assembly"],
         in_assembly=sum(row["assembly"] == first["assembly"] for row in solids.values()),
         probability=max((float(join["probability"]) for join in joins), default=0),
         degrees=_degrees_between(found_pose, true_pose),
         mm=np.linalg.norm((found_pose - true_pose) @ centre),
     )
+
+
+def lone_pair(bench: Bench) -> None:
+    _report_pair(bench, "fresco-pair alone", bench.fresh("scans"))
+
+
+def real_pair(bench: Bench) -> None:
+    """Among 200 simulated slabs."""
+    settings = SimulationSettings("normal", (20, 20), 10, seed=SEED, material="fresco", slabs=True)
+    crowd = bench.simulated("crowd", bench.unseen_paintings, settings)
+    _report_pair(bench, "fresco-pair", Path(shutil.copytree(crowd / "scans", bench.fresh("scans"))))
 
 
 def properties(bench: Bench) -> None:
@@ -110,4 +119,4 @@ def properties(bench: Bench) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, sets, gaps, slabs, real_pair, properties)
+    main(__doc__, sets, gaps, slabs, lone_pair, real_pair, properties)

@@ -10,11 +10,11 @@ STRIPS = material_named("strips").rules
 FRESCO = material_named("fresco").rules
 
 
-def sized(*sizes_px, withdrawn=0, scale=1.0):
-    """Fragments as long as their side; the last few are `withdrawn`."""
+def sized(*sizes_px, withdrawn=0, scale=1.0, slabs=0):
+    """Fragments as long as their side; the first few are `slabs`, and the last few `withdrawn`."""
     sizes_px = np.array(sizes_px, float)
     is_live = np.arange(len(sizes_px)) < len(sizes_px) - withdrawn
-    return Sizes(sizes_px, sizes_px, np.full(len(sizes_px), scale), is_live)
+    return Sizes(sizes_px, sizes_px, np.full(len(sizes_px), scale), is_live, np.arange(len(sizes_px)) < slabs, dpi=76.2)
 
 
 def summary(levels):
@@ -53,6 +53,21 @@ def test_each_material_claims_its_own_shapes():
 )
 def test_the_zoom_of_outlines_is_the_stated_one_or_the_last_or_fits_the_median(rules, side_px, known, zoom):
     assert rules.working_zoom(sized(side_px, 9000, 9000, withdrawn=2), known) == zoom
+
+
+@pytest.mark.parametrize(
+    ("side_px", "slabs", "known", "zoom"),
+    [
+        (368, 2, KnownZooms(), 0.5),
+        (368, 2, KnownZooms(last=0.5), 0.5),
+        (368, 2, KnownZooms(last=0.25), 0.5),
+        (368, 2, KnownZooms(stated=0.25), 0.25),
+        (368, 1, KnownZooms(), 0.25),
+        (100, 3, KnownZooms(), 1),
+    ],
+)
+def test_large_slabs_are_not_shrunk_until_their_faces_vanish(side_px, slabs, known, zoom):
+    assert FRESCO.working_zoom(sized(side_px, side_px, side_px, slabs=slabs), known) == zoom
 
 
 @pytest.mark.parametrize(

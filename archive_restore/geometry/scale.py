@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+MM_PER_INCH = 25.4
 UNKNOWN_DPI = 0
 LEAST_UNTAGGED = 5  # fragments of unknown resolution, before their median size is taken as evidence
 

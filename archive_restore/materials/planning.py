@@ -33,6 +33,8 @@ class Sizes(NamedTuple):
     side_px: np.ndarray  # the root of its area
     scale: np.ndarray  # reference pixels to each of its scan's
     is_live: np.ndarray  # replaced and withdrawn fragments are stored too, but have no say in the scales
+    is_slab: np.ndarray
+    dpi: float  # of the reference pixels; 0 if no scan states its resolution
 
 
 class KnownZooms(NamedTuple):

@@ -110,7 +110,14 @@ def _plan_material(
     dpi = reference_dpi(scan_dpi[is_live], areas_px[is_live], last.get("dpi"))
     ids = inventory.batches.fragments["id"][own]
     scales = scales_to_reference(scan_dpi, dpi) * zooms_of(inventory.straightenings, ids)
-    sizes = Sizes(inventory.batches.fragments["length_px"][own] * scales, np.sqrt(areas_px) * scales, scales, is_live)
+    sizes = Sizes(
+        length_px=inventory.batches.fragments["length_px"][own] * scales,
+        side_px=np.sqrt(areas_px) * scales,
+        scale=scales,
+        is_live=is_live,
+        is_slab=inventory.batches.fragments["slab"][own],
+        dpi=dpi,
+    )
     last_was_stated = bool(last_run.get("settings", {}).get("zoom"))
     zoom = rules.working_zoom(sizes, KnownZooms(settings.zoom, last.get("zoom"), last_was_stated))
 

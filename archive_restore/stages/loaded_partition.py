@@ -10,6 +10,7 @@ import numpy as np
 from archive_restore.archive.archive import digest
 from archive_restore.archive.tables import JOIN
 from archive_restore.clustering.labelling import first_members, group_sizes
+from archive_restore.geometry.scale import MM_PER_INCH
 from archive_restore.geometry.sectors import free_masks
 from archive_restore.results.fragment_reader import FragmentReader
 from archive_restore.results.held_locks import are_held, rigid_bodies
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
     from archive_restore.matching.fragment_batch import FragmentBatch, Obstacles
     from archive_restore.matching.join_scorer import JoinScorer
     from archive_restore.matching.outlines import Layout
-
-MM_PER_INCH = 25.4
 
 
 @dataclass(frozen=True)

@@ -48,13 +48,15 @@ def best_stretch(gains: np.ndarray) -> Stretch:
     return best
 
 
-def _gains(outlines: Outlines, layout: Layout, faces: Faces, a: int, b: int) -> np.ndarray:
-    """(nodes of a, nodes of b): how much each pair speaks for a seam. One with a closed node speaks against it."""
-    of_a = slice(*outlines.starts[a : a + 2])
-    of_b = slice(*outlines.starts[b : b + 2])
-    wanted = np.hstack([outlines.descriptors[of_a] * outlines.signs, -SLOPE_WEIGHT * faces.slopes[of_a]])
-    offered = np.hstack([outlines.descriptors[of_b], faces.slopes[of_b]])
-    return (wanted * layout.free[of_a, None]) @ (offered * layout.free[of_b, None]).T - NEUTRAL_LIKENESS
+def _best_stretches(outlines: Outlines, layout: Layout, faces: Faces, pairs: np.ndarray) -> list[Stretch]:
+    """A closed node is like nothing, so it counts against any stretch."""
+    if not len(pairs):
+        return []
+    offered = np.hstack([outlines.descriptors, faces.slopes]) * layout.free[:, None]
+    to_partner = np.r_[outlines.signs, np.full(faces.slopes.shape[1], -SLOPE_WEIGHT, np.float32)]
+    offered_by = np.split(offered, outlines.starts[1:-1])
+    wanted_by = np.split(offered * to_partner, outlines.starts[1:-1])
+    return [best_stretch(wanted_by[a] @ offered_by[b].T - NEUTRAL_LIKENESS) for a, b in pairs.tolist()]
 
 
 def propose_by_faces(
@@ -63,7 +65,7 @@ def propose_by_faces(
     """For the slabs among `lone`, the best few fits of those that look most like them."""
     slabs = lone[np.isfinite(profiles.thicknesses_mm[lone])]
     pairs = look_alike_pairs(profiles, slabs, PARTNERS_TRIED)
-    stretches = [best_stretch(_gains(outlines, layout, faces, a, b)) for a, b in pairs.tolist()]
+    stretches = _best_stretches(outlines, layout, faces, pairs)
     totals = np.array([stretch.total for stretch in stretches])
     middles = np.array([(stretch.middle_a, stretch.middle_b) for stretch in stretches], int).reshape(-1, 2)
     kept = best_few(pairs, -totals, slabs)

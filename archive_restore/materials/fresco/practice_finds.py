@@ -9,9 +9,9 @@ import numpy as np
 from archive_restore.materials.torn.examples import Example, draw_original, tear_example
 from archive_restore.materials.torn.practice_heaps import HeapPlan, draw_mixture
 
-MOST_PICTURES = 12
-FIND_SHARE = 0.14  # of the heaps with chipped pieces
-FIND_PIECES = (200, 1500)
+MOST_PICTURES = 8
+FIND_SHARE = 0.16  # of the heaps with chipped pieces
+FIND_PIECES = (100, 1000)
 SPARSE_SHARE = 0.6  # of the finds; if it were all, the trees would take any large find for a sparse one
 ONE_WALL_SHARE = 0.45  # of the other heaps with chipped pieces
 HANDFUL_SHARE = 0.5  # of those
@@ -32,7 +32,7 @@ def _draw_find(rng: np.random.Generator, pictures: Sequence[np.ndarray], plan: H
 
 def _draw_one_wall(rng: np.random.Generator, pictures: Sequence[np.ndarray], plan: HeapPlan) -> Example:
     """Its pieces all look alike. There are a handful, or many."""
-    count = int(rng.integers(5, 25) if rng.random() < HANDFUL_SHARE else rng.integers(60, 260))
+    count = int(rng.integers(5, 25) if rng.random() < HANDFUL_SHARE else rng.integers(40, 200))
     wall = draw_original(rng, pictures, count, plan.condition)
     return tear_example(rng, plan.describer, wall, count, plan.condition)
 
