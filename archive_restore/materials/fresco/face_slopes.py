@@ -86,7 +86,7 @@ class _Totals(NamedTuple):
 
     opposition: np.ndarray  # minus the products of the two sides
     squares: np.ndarray  # of both sides
-    count: np.ndarray
+    compared: np.ndarray  # how many there are
 
     def agreement(self) -> np.ndarray:
         return 2 * self.opposition / (self.squares + 1)
@@ -96,7 +96,7 @@ class _Totals(NamedTuple):
         correlation = detail.correlation
         own_share = 1 - correlation**2
         fit = (correlation * self.opposition - correlation**2 * self.squares / 2) / own_share
-        return detail.weight * (fit - self.count * np.log(own_share) / 2)
+        return detail.weight * (fit - self.compared * np.log(own_share) / 2)
 
 
 def _totals(faces: Faces, nodes: np.ndarray, firsts: np.ndarray, detail: _Detail) -> _Totals:
@@ -120,5 +120,5 @@ def measure_faces(faces: Faces, seams: Seams) -> np.ndarray:
     features["face_fine_agreement"] = fine.agreement()
     features["face_coarse_agreement"] = coarse.agreement()
     features["thickness_step_mm"] = np.add.reduceat(steps_mm, firsts) / seams.lengths
-    features[fine.count == 0] = np.nan
+    features[fine.compared == 0] = np.nan
     return features
