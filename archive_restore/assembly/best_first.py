@@ -103,7 +103,7 @@ class OutlineAssembler:
         if len(rows) or sure_only:
             return rows
         borders = waiting & between_whole_sheets(self.outlines, self.layout, seams)
-        probabilities[borders] = np.minimum(probabilities[borders], BORDER_PROBABILITY)
+        self.open.limit(borders, BORDER_PROBABILITY)
         return top_tier(probabilities, thresholds)
 
     def _make(self, rows: np.ndarray) -> None:
@@ -154,7 +154,7 @@ class OutlineAssembler:
                 continue
             neither_has_grown = len(layout.members(a)) + len(layout.members(b)) == sizes_before[a] + sizes_before[b]
             if neither_has_grown:  # so it will not be verified again, and would be tried for ever
-                self.open.probabilities[row] = 0
+                self.open.limit(row, 0)
 
     def _merge(self, hypothesis: np.void, join: np.void) -> bool:
         joins = self.merger.merge(hypothesis, join)

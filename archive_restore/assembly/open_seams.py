@@ -11,7 +11,7 @@ from archive_restore.assembly.found_joins import contest, found_joins
 from archive_restore.matching.constraints import pair_keys
 from archive_restore.matching.join_scorer import JoinScorer, ScorerInput
 from archive_restore.matching.loop_features import LOOP_RECORD, measure_loops
-from archive_restore.matching.rivals import rival_scores
+from archive_restore.matching.rivals import contested_shares, rival_scores
 from archive_restore.matching.seam_matcher import SeamMatcher
 from archive_restore.matching.seams import POSE_HYPOTHESIS
 
@@ -28,7 +28,8 @@ class OpenSeams:
         self.matcher = matcher
         self.scorer = scorer
         self.seams = matcher.verify(np.empty(0, POSE_HYPOTHESIS))
-        self.probabilities = np.empty(0)
+        self.stated = np.empty(0)  # each seam's probability as the scorer gave it
+        self.probabilities = np.empty(0)  # and what it keeps of that beside its rivals
         self.without_loops = np.empty(0)  # each seam's probability before it was tried in loops
         self.rivals = np.empty((0, 2))  # see `rival_scores`
 
@@ -57,6 +58,11 @@ class OpenSeams:
         features.fill(loops, rows)
         self._score(rows[loops != before])
 
+    def limit(self, rows: np.ndarray | int, most: float) -> None:
+        """These seams are no likelier than this, until they are scored again."""
+        self.stated[rows] = np.minimum(self.stated[rows], most)
+        self.probabilities[rows] = np.minimum(self.probabilities[rows], most)
+
     def as_joins(self, rows: np.ndarray, used: bool = False) -> np.ndarray:
         """Of `FOUND`."""
         hypotheses = self.seams.hypotheses[rows]
@@ -76,9 +82,10 @@ class OpenSeams:
         hypotheses = np.concatenate([self.seams.hypotheses[stale], new_hypotheses], dtype=POSE_HYPOTHESIS)
         fresh = self.matcher.verify(hypotheses)
         self.seams = self.seams.select(~stale).followed_by(fresh)
-        self.probabilities = np.concatenate([self.probabilities[~stale], np.zeros(len(fresh.hypotheses))])
+        self.stated = np.concatenate([self.stated[~stale], np.zeros(len(fresh.hypotheses))])
         self.without_loops = np.concatenate([self.without_loops[~stale], np.zeros(len(fresh.hypotheses))])
-        if len(self.probabilities):
+        self.probabilities = self.stated.copy()
+        if len(self.stated):
             self._score(self._update_context())
 
     def _update_context(self) -> np.ndarray:
@@ -119,6 +126,7 @@ class OpenSeams:
         self.matcher.measure_before_scoring(self.seams, rows)
         self._ask_scorer(rows)
         self._ask_scorer(self._update_network_leads())
+        self.probabilities = self.stated * contested_shares(self.seams, self.stated, len(self.matcher.layout.free))
 
     def _ask_scorer(self, rows: np.ndarray) -> None:
         if not len(rows):
@@ -128,6 +136,6 @@ class OpenSeams:
         scored = ScorerInput(
             seams.hypotheses, seams.features.values, partial(self.matcher.pair_input, seams), contested
         )
-        self.probabilities[rows] = self.scorer(scored, rows)
+        self.stated[rows] = self.scorer(scored, rows)
         untried = rows[np.isnan(seams.features["loop_support"][rows])]
-        self.without_loops[untried] = self.probabilities[untried]
+        self.without_loops[untried] = self.stated[untried]
