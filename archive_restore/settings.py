@@ -118,6 +118,7 @@ class AssemblySettings:
 class Settings:
     zoom: float | None = None  # chosen from the fragments if None
     cluster_fragments: int = 1024
+    tune_encoder: bool = True
     search: SearchSettings = field(default_factory=SearchSettings)
     assembly: AssemblySettings = field(default_factory=AssemblySettings)
 

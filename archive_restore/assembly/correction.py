@@ -38,6 +38,7 @@ class Correction(NamedTuple):
     shift: float = 0.0
     decoys: int = 0
     likeliest_decoy: float = 1.0  # the probability of its seam; 1 unless every fragment in doubt had a decoy
+    likely_seams: int = 0  # of the decoys: those that the classifier took for likelier right than wrong
 
     def lowered(self, probabilities: np.ndarray) -> np.ndarray:
         """None is raised, since decoys show only some of the ways of being wrong."""
@@ -72,4 +73,4 @@ def fit_correction(probabilities: np.ndarray, is_decoy: np.ndarray, decoys: int,
     fitted = probabilities >= LEAST_FITTED
     slope, shift = _likeliest_line(log_odds(probabilities[fitted]), is_decoy[fitted])
     likeliest_decoy = float(probabilities[is_decoy].max(initial=LEAST_TRIED)) if is_complete else 1.0
-    return Correction(slope, shift, decoys, likeliest_decoy)
+    return Correction(slope, shift, decoys, likeliest_decoy, likely_seams=int((probabilities[is_decoy] > 0.5).sum()))

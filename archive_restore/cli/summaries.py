@@ -48,6 +48,8 @@ def say_exported(done: api.Exported, changed: bool = True) -> None:
     if done.joins and done.expected_false_share is not None:
         basis = count(done.decoys, "mirrored decoy") if done.decoys else "their probabilities"
         print(f"About {done.expected_false_share:.1%} of the joins are expected to be false, going by {basis}.")
+    if done.tuned_on:
+        print(f"The encoder has been tuned on {done.tuned_on:,} of the archive's own joins.")
     if done.rejected:
         print(f"{count(done.rejected, 'file')} rejected: rejected.csv gives the causes.")
     if done.set_aside or done.flagged:

@@ -21,6 +21,7 @@ from archive_restore.results.inventory import Inventory
 from archive_restore.results.placed_verdicts import UNMET
 from archive_restore.results.result import Result
 from archive_restore.results.scan_notes import ScanNote, notes_by_content, rejected_scans
+from archive_restore.results.tunings import joins_tuned_on
 from archive_restore.results.vetting import decoys_tried
 from archive_restore.runtime.preflight import check_lasting
 from archive_restore.runtime.workers import Workers
@@ -36,6 +37,7 @@ class Exported:
     joins: int
     expected_false_share: float | None  # of the joins that hold the assemblies together; None for an older result
     decoys: int  # that were tried for that estimate; with none, it goes by the probabilities alone
+    tuned_on: int  # the archive's own joins that its encoders last learnt from; 0 if none has been tuned
     new: int  # assemblies that the last run made or changed
     rejected: int
     set_aside: int  # rulers, charts, labels and empty plates
@@ -117,6 +119,7 @@ def _summary(
         joins=result.metadata["used"],
         expected_false_share=result.expected_false_share,
         decoys=decoys_tried(result.metadata),
+        tuned_on=sum(joins_tuned_on(result.inventory.archive).values()),
         new=sum(assembly.run == result.metadata["run"] for assembly in joined),
         rejected=len(rejected_scans(result.inventory)),
         set_aside=sum(note.set_aside for note in all_notes),

@@ -66,6 +66,7 @@ class Rules(Protocol):
     seams_show_perspective: bool  # its outlines fit so closely that photographs can be put straight by them
     has_blanks: bool  # its describer marks the fragments that have nothing on them
     has_fair_decoys: bool  # a fragment's mirror image is as good a stranger as any, so false joins can be measured
+    tunes_encoder: bool  # it has fair decoys, and an `Encoder` of ribbons that the archive's own joins can teach
     most_covered_share: float  # of a fragment's area, beyond a bevel, that a lock may lay on another fragment
 
     def claim(self, shapes: Shapes) -> np.ndarray:

@@ -22,6 +22,7 @@ from archive_restore.results.fragment_reader import find_ids
 from archive_restore.results.inventory import LOST, Inventory
 from archive_restore.results.run_plan import RunPlan, plan_run
 from archive_restore.results.stored_result import LAYOUT, last_metadata, last_placements
+from archive_restore.results.tunings import TUNINGS, joins_tuned_on
 from archive_restore.verdicts.current_log import batches_applied, open_verdicts
 
 
@@ -39,6 +40,7 @@ class Status:
     lone: int
     joins: int
     expected_false_share: float | None  # of the joins that hold the assemblies together; None until a run estimates it
+    tuned_on: dict[str, int]  # for each material whose encoder has been tuned, the joins that it last learnt from
     verdicts: dict[str, int]  # in force; a `never` counts as `wrong`
     runs: int
     zoom: float | None
@@ -52,7 +54,7 @@ class Status:
 
 def _census_key(archive: Archive) -> str:
     settings, models = last_choices(archive)
-    kinds = ("scans/", "repeats/", f"{LOST}/", "nodes/", LAYOUT)
+    kinds = ("scans/", "repeats/", f"{LOST}/", "nodes/", TUNINGS, LAYOUT)
     segments = {key: entry.segment for key, entry in archive.entries.items() if key.startswith(kinds)}
     materials = last_metadata(archive).get("materials", {})
     weights = [models[material].digest(ENCODER, PAIR_NETWORK, TREES) for material in materials]
@@ -124,6 +126,7 @@ def status_of(archive: Archive) -> Status:
         lone=int((sizes == 1).sum()) - blank,
         joins=result.get("used", 0),
         expected_false_share=stated_false_share(result),
+        tuned_on=joins_tuned_on(archive),
         verdicts={answer: verdicts[answer] for answer in ("right", "wrong")},
         runs=result.get("run", 0),
         zoom=next((material["zoom"] for material in result.get("materials", {}).values()), None),

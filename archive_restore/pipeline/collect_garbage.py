@@ -24,6 +24,7 @@ from archive_restore.pipeline.rescue_scans import rescue, with_last_copies
 from archive_restore.results.choices import last_choices
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.run_plan import plan_run
+from archive_restore.results.tunings import tunings_that_saw
 from archive_restore.stages.batch_writer import batch_without
 
 
@@ -58,7 +59,8 @@ def _rewrite_without_erased(archive: Archive) -> None:
     if not touched:
         return
     with archive.job():
-        archive.commit({}, _derived_from(inventory, touched))
+        erased_ids = batches.fragments["id"][np.isin(batches.fragments["content"], np.array(list(erased), np.uint64))]
+        archive.commit({}, [*_derived_from(inventory, touched), *tunings_that_saw(archive, erased_ids)])
         for batch in touched:
             key = batches.keys[batch]
             label = label_of_successor(archive.entries[key], key, f"scans/{digest(key, sorted(erased))}")

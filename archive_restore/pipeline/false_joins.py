@@ -30,6 +30,7 @@ MOST_DECOYS = 1000  # at each level. They have some hundreds of likely seams, wh
 
 
 class Vetted(NamedTuple):
+    confirmation: Confirmation
     revision: Revision
     taken_apart: np.ndarray  # by fragment: whether its assembly lost a join
     metadata: dict[str, Any]
@@ -99,4 +100,4 @@ def vet_joins(
         "corrections": {MATERIAL_BY_CODE[code].name: correction._asdict() for code, correction in corrections.items()},
         "false_joins": count_false(vetted, state.placed)._asdict(),
     }
-    return Vetted(Revision(vetted.bridges[is_new], corrections), taken_apart, metadata)
+    return Vetted(vetted, Revision(vetted.bridges[is_new], corrections), taken_apart, metadata)

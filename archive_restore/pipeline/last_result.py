@@ -55,6 +55,11 @@ class LastResult(NamedTuple):
         """Whatever verdicts have made of it since."""
         return self.layout is not None and self.layout.metadata["inputs"] == inputs
 
+    def under(self, plan: RunPlan) -> LastResult:
+        """With only so much carried as this plan would have treated alike."""
+        carried = self.carried[plan.continues(self.metadata, self.carried["material"])]
+        return self._replace(carried=carried, joins=self.joins if len(carried) else None)
+
 
 class Carried(NamedTuple):
     """What a run starts from. The masks are by fragment."""
@@ -68,10 +73,9 @@ class Carried(NamedTuple):
 def read_last_result(archive: Archive, plan: RunPlan) -> LastResult:
     metadata = last_metadata(archive)
     placed = last_placements(archive)
-    carried = placed[plan.continues(metadata, placed["material"])]
-    joins = last_joins(archive) if len(carried) else None
+    joins = last_joins(archive) if len(placed) else None
     amended_ids = amended_placements(archive)["id"]
-    return LastResult(archive.entries.get(LAYOUT), metadata, placed, carried, joins, amended_ids)
+    return LastResult(archive.entries.get(LAYOUT), metadata, placed, placed, joins, amended_ids).under(plan)
 
 
 def carry_last_result(

@@ -5,7 +5,6 @@ Each task's result is keyed by what it was made from, so resuming is simply runn
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,40 +15,30 @@ from archive_restore.archive.tables import FORMER
 from archive_restore.archive.verdict_log import VerdictLog
 from archive_restore.errors import ArchiveError
 from archive_restore.pipeline.apply_verdicts import apply_verdicts
-from archive_restore.pipeline.false_joins import vet_joins
-from archive_restore.pipeline.last_result import LastResult, carry_last_result, read_last_result
+from archive_restore.pipeline.last_result import LastResult, read_last_result
 from archive_restore.pipeline.loaded_archive import LoadedArchive, load_as_last_run
-from archive_restore.pipeline.rounds import Rounds
-from archive_restore.results.carry_over import (
-    final_placements,
-)
+from archive_restore.pipeline.self_tuning import tune_while_it_helps
+from archive_restore.pipeline.solution import Solution, describe_and_index, solve
 from archive_restore.results.earlier_results import results_to_keep
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.join_store import StoredJoins
 from archive_restore.results.lineage import keep_lineage
 from archive_restore.results.perspectives import PERSPECTIVES
 from archive_restore.results.run_plan import RunPlan
-from archive_restore.results.run_state import State, loose_state
-from archive_restore.results.same_shapes import keep_same_shapes
 from archive_restore.results.stored_result import (
     AMENDMENT,
     LAST,
     LAYOUT,
     last_metadata,
 )
-from archive_restore.results.verdicts_in_force import verdicts_on
-from archive_restore.results.vetting import stored_corrections
+from archive_restore.results.tunings import TUNINGS
 from archive_restore.runtime.workers import Workers
-from archive_restore.stages.embed import EmbeddedLevel, embed, embedded_levels
-from archive_restore.stages.frame_assemblies import frame_assemblies
-from archive_restore.stages.group_sources import name_sources
-from archive_restore.stages.index import QUANTIZERS, IndexedLevel, update_index
-from archive_restore.stages.merge_joins import merge_joins
-from archive_restore.stages.pair_sides import ReverseSides, find_reverse_sides
+from archive_restore.stages.index import QUANTIZERS
+from archive_restore.stages.pair_sides import find_reverse_sides
 from archive_restore.stages.straighten import straighten
 from archive_restore.verdicts.current_log import open_verdicts
 
-DERIVED = ("sides", "nodes", QUANTIZERS, "index", "candidates", "work", "result")  # the kinds of key that runs make
+DERIVED = ("sides", "nodes", QUANTIZERS, "index", "candidates", "work", TUNINGS, "result")  # the keys that runs make
 MOST_STRAIGHTENINGS = 4  # in one run. Each shows more seams, which may call for the next
 
 
@@ -69,7 +58,7 @@ def update_result(inventory: Inventory, workers: Workers, plan: RunPlan, log: Ve
     if is_up_to_date and not repair:
         return changed
     solved = _solve(loaded, workers, log, inputs)
-    if solved and solved is not loaded:
+    if solved and solved.inventory is not inventory:
         log = open_verdicts(solved.inventory)
     log.refresh()  # reviewers may have been at work meanwhile
     changed |= apply_verdicts(solved or loaded, log)
@@ -86,98 +75,37 @@ def _solve(
     inputs: str,
     straightenings_left: int = MOST_STRAIGHTENINGS,
 ) -> LoadedArchive | None:
-    """Every stage in turn. Returns what the result was made from, whose photographs may have been put straight.
+    """Returns what the result was made from, whose photographs may have been put straight, or its encoders tuned.
 
     Returns None if the result was up to date, and only what it was made from was missing.
     """
     inventory = loaded.inventory
     archive = loaded.archive
-    plan = loaded.plan
-
     sides = find_reverse_sides(inventory, workers)
-    last = read_last_result(archive, plan)
+    last = read_last_result(archive, loaded.plan)
     log.refresh()  # after the result, so that it holds every verdict which that reflects
-    embed(inventory, workers, plan)
-    levels = embedded_levels(inventory, plan)
-    indexed = _update_indexes(loaded, workers, levels)
     if last.metadata.get("inputs") == inputs:
+        describe_and_index(loaded, workers)
         return None
 
-    carried = carry_last_result(loaded, workers, _starting_state(loaded, sides, levels), indexed, last, log)
-    state = carried.state
-    constraints = verdicts_on(inventory, state.placed, log).constraints
-    rounds = Rounds(
-        archive,
-        workers,
-        inventory.reader(),
-        plan.settings,
-        constraints,
-        state,
-        changed_in=carried.unsettled.astype(int),
-    )
-    rounds.make_locks(levels)
-    for level in indexed:
-        rounds.play(level.embedded, level.search_index)
-    vetted = vet_joins(rounds, indexed, carried.joins, stored_corrections(last.metadata))
+    def solve_under(planned: LoadedArchive) -> Solution:
+        return solve(planned, workers, log, sides, last.under(planned.plan))
 
-    frame_assemblies(workers, inventory.reader(), state, rounds.changed, loaded.areas_px)
-    sources = name_sources(workers, levels, state, loaded.areas_px)
-    placed = final_placements(state, sources, last.placed, last.next_run)
-    may_be_as_it_was = carried.reopened | (vetted.taken_apart & ~carried.unsettled)
-    keep_same_shapes(placed, last.placed, may_be_as_it_was, loaded.areas_px)
-    joins = merge_joins(
-        archive.segments, workers.executor, carried.joins, rounds.solved, placed, rounds.changed_in, vetted.revision
-    )
-
-    # Verdicts alone never change a perspective, so that their undo is exact.
-    if straightenings_left and not last.was_run_on(inputs):
-        straighter = straighten(inventory, workers, plan, StoredJoins(archive.segments, joins), rounds.changed)
-        if straighter:
+    solution = solve_under(loaded)
+    only_verdicts_are_new = last.was_run_on(inputs)
+    if straightenings_left and not only_verdicts_are_new:  # they never change a perspective, so their undo is exact
+        joins = StoredJoins(archive.segments, solution.joins)
+        if straighter := straighten(inventory, workers, loaded.plan, joins, solution.changed):
             again = load_as_last_run(straighter)
             inputs = inputs_name(straighter, again.plan)
             return _solve(again, workers, open_verdicts(straighter), inputs, straightenings_left - 1)
+    solution = tune_while_it_helps(solution, workers, solve_under, only_verdicts_are_new)
 
-    metadata = plan.metadata() | _run_metadata(inputs, last, placed, levels, rounds) | vetted.metadata
-    metadata["folded"] = len(log.batches)
-    layout = _write_layout(archive, placed, last, metadata)
-    needed = _needed_keys(plan, sides, indexed) | set(metadata["first_candidates"])
-    keep_lineage(archive, last.placed, placed)
-    _commit_result(inventory, layout, joins, needed, last)
-    return loaded
-
-
-def _update_indexes(loaded: LoadedArchive, workers: Workers, levels: Sequence[EmbeddedLevel]) -> list[IndexedLevel]:
-    """A level that describes nothing has no index, and no rounds."""
-    return [
-        IndexedLevel(level, update_index(loaded.inventory, workers, level, loaded.plan.settings.search))
-        for level in levels
-        if level.described.any()
-    ]
-
-
-def _starting_state(loaded: LoadedArchive, sides: ReverseSides, levels: Sequence[EmbeddedLevel]) -> State:
-    """Every fragment on its own, with the blank ones marked."""
-    state = loose_state(loaded.inventory, loaded.plan.scales, sides.others, sides.mirrors)
-    for embedded in levels:
-        if embedded.level.scale.material.rules.has_blanks:
-            state.placed["blank"] |= embedded.reader.column("blank")
-    return state
-
-
-def _run_metadata(
-    inputs: str, last: LastResult, placed: np.ndarray, levels: Sequence[EmbeddedLevel], rounds: Rounds
-) -> dict[str, Any]:
-    from_scratch = not len(last.carried)
-    all_carried = not from_scratch and len(last.carried) == len(last.placed)
-    matchable = np.logical_or.reduce([placed["blank"], *(level.described for level in levels)])
-    return {
-        "inputs": inputs,
-        "run": last.next_run,
-        "verdicts": last.metadata["verdicts"] if all_carried else 0,  # `apply_verdicts` checks the later batches
-        "unmatchable": int((~matchable).sum()),
-        "blank": int(placed["blank"].sum()),
-        "first_candidates": rounds.first_candidates if from_scratch else [],  # `evaluate` scores the search by these
-    }
+    metadata = solution.metadata | {"inputs": inputs_name(inventory, solution.loaded.plan)}
+    layout = _write_layout(archive, solution.placed, last, metadata)
+    keep_lineage(archive, last.placed, solution.placed)
+    _commit_result(inventory, layout, solution, last)
+    return solution.loaded
 
 
 def _write_layout(archive: Archive, placed: np.ndarray, last: LastResult, metadata: dict[str, Any]) -> Entry:
@@ -185,22 +113,13 @@ def _write_layout(archive: Archive, placed: np.ndarray, last: LastResult, metada
     return Entry(archive.segments.write({"placements": placed, "before": former_assemblies}), metadata)
 
 
-def _needed_keys(plan: RunPlan, sides: ReverseSides, indexed: Sequence[IndexedLevel]) -> set[str]:
-    """Of what the next run can use again."""
-    nodes = {key for level in plan.levels for key in level.keys}
-    indexes = {key for level in indexed for key in level.search_index.keys}
-    return {*sides.keys, *nodes, *indexes}
-
-
-def _commit_result(
-    inventory: Inventory, layout: Entry, joins: Sequence[Entry], needed: set[str], last: LastResult
-) -> None:
+def _commit_result(inventory: Inventory, layout: Entry, solution: Solution, last: LastResult) -> None:
     """Replaces the result and drops all that is spent, at once. Another job may have come first with the same."""
     archive = inventory.archive
     derived = {key for kind in DERIVED for key in archive.under(kind)}
-    spent = (derived | {AMENDMENT}) - needed
-    results = results_to_keep(archive, layout.metadata["inputs"]) | {LAYOUT: layout}
-    results |= zip(LAST.share_keys(len(joins)), joins, strict=True)
+    spent = (derived | {AMENDMENT}) - solution.needed
+    results = results_to_keep(archive, layout.metadata["inputs"]) | {LAYOUT: layout} | solution.loaded.plan.tunings
+    results |= zip(LAST.share_keys(len(solution.joins)), solution.joins, strict=True)
     if len(inventory.perspectives):
         results[PERSPECTIVES] = Entry(archive.segments.write({"perspectives": inventory.perspectives}))
     came_first = archive.commit(results, spent, lambda: archive.entries.get(LAYOUT) == last.layout)

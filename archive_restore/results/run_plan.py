@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from archive_restore.archive.archive import digest
+from archive_restore.archive.manifests import Entry
 from archive_restore.geometry.scale import reference_dpi, scales_to_reference
 from archive_restore.materials.planning import KnownZooms, LevelChoice, Sizes
 from archive_restore.materials.protocol import Material
@@ -17,6 +19,7 @@ from archive_restore.models.weights import ENCODER, PAIR_NETWORK, TREES, Weights
 from archive_restore.results.inventory import Inventory
 from archive_restore.results.perspectives import zooms_of
 from archive_restore.results.stored_result import last_metadata
+from archive_restore.results.tunings import base_name, tuning_key, with_tuned_encoder
 from archive_restore.settings import SearchSettings, Settings
 
 DESCRIPTION_VERSION = 2  # goes up when a describer stores something new, so that every fragment is described again
@@ -60,6 +63,8 @@ class RunPlan:
     materials: dict[str, dict[str, Any]]
     scales: np.ndarray  # for each live fragment, reference pixels to each of its own
     levels: list[PyramidLevel]
+    models: Models  # as they were given or shipped. The levels have the tuned encoders
+    tunings: dict[str, Entry]  # those that hold for these models and scales, by key
 
     def metadata(self) -> dict[str, Any]:
         return {"settings": asdict(self.settings), "materials": self.materials}
@@ -75,6 +80,7 @@ class _MaterialPlan(NamedTuple):
     metadata: dict[str, Any]
     scales: np.ndarray  # for each of its stored fragments
     levels: list[PyramidLevel]
+    tunings: dict[str, Entry]  # its own, if it has one that holds
 
 
 def _pyramid_level(
@@ -98,7 +104,12 @@ def _pyramid_level(
 
 
 def _plan_material(
-    inventory: Inventory, own: np.ndarray, weights: Weights, settings: Settings, last_run: dict[str, Any]
+    inventory: Inventory,
+    own: np.ndarray,
+    weights: Weights,
+    settings: Settings,
+    last_run: dict[str, Any],
+    tunings: Mapping[str, Entry],
 ) -> _MaterialPlan:
     """`own` are the places in `inventory.batches.fragments` of the fragments that these weights are for."""
     rules = material_named(weights.material).rules
@@ -121,6 +132,11 @@ def _plan_material(
     last_was_stated = bool(last_run.get("settings", {}).get("zoom"))
     zoom = rules.working_zoom(sizes, KnownZooms(settings.zoom, last.get("zoom"), last_was_stated))
 
+    key = tuning_key(weights.material)
+    is_tuned = settings.tune_encoder and key in tunings and tunings[key].metadata["base"] == base_name(weights, zoom)
+    own_tunings = {key: tunings[key]} if is_tuned else {}
+    weights = with_tuned_encoder(inventory.archive.segments, weights, own_tunings.get(key))
+
     model_digest = weights.digest(ENCODER, PAIR_NETWORK, TREES)
     join_digest = digest(zoom, model_digest, asdict(settings))
     levels = []
@@ -130,20 +146,28 @@ def _plan_material(
 
     folder = None if weights.shipped else str(weights.folder)
     metadata = {"recipe": join_digest, "dpi": dpi, "zoom": zoom, "weights": folder, "model": model_digest}
-    return _MaterialPlan(metadata, scales, levels)
+    return _MaterialPlan(metadata, scales, levels, own_tunings)
 
 
-def plan_run(inventory: Inventory, settings: Settings, models: Models) -> RunPlan:
-    """It keeps the last run's scales while they will do, so that a growing archive is not described again."""
+def plan_run(
+    inventory: Inventory, settings: Settings, models: Models, tunings: Mapping[str, Entry] | None = None
+) -> RunPlan:
+    """It keeps the last run's scales while they will do, so that a growing archive is not described again.
+
+    Unless other `tunings` are given, it takes the archive's.
+    """
+    tunings = inventory.archive.entries if tunings is None else tunings
     last_run = last_metadata(inventory.archive)
     scales = np.ones(len(inventory.batches.fragments))
     materials = {}
+    in_force = {}
     levels = []
     for code in np.unique(inventory.materials[inventory.live]).tolist():
         name = MATERIAL_BY_CODE[code].name
         own = np.flatnonzero(inventory.materials == code)
-        planned = _plan_material(inventory, own, models[name], settings, last_run)
+        planned = _plan_material(inventory, own, models[name], settings, last_run, tunings)
         materials[name] = planned.metadata
         scales[own] = planned.scales
         levels += planned.levels
-    return RunPlan(settings, materials, scales[inventory.live], levels)
+        in_force |= planned.tunings
+    return RunPlan(settings, materials, scales[inventory.live], levels, models, in_force)

@@ -33,6 +33,7 @@ STAGES = {  # each one's label in the metrics, and its title in the log
     "assemble": "Assembling",
     "decoys": "Matching decoys",
     "straighten": "Straightening photographs",
+    "tune": "Tuning the encoder",
     "draw": "Drawing",
     "verify": "Checking",
 }

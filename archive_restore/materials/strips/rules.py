@@ -25,6 +25,7 @@ class StripsRules:
     seams_show_perspective = False  # a straight cut fits at any scale
     has_blanks = True
     has_fair_decoys = False  # every edge has one shape, and mirrored letters are told from true ones at a glance
+    tunes_encoder = False
     most_covered_share = 0.5  # strips curl, so true neighbours cross each other until they are straightened
 
     def claim(self, shapes: Shapes) -> np.ndarray:

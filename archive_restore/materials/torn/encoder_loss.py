@@ -1,4 +1,4 @@
-"""The encoder's loss: each stretch of edge must pick out its partner among all the others in the batch."""
+"""What the encoder learns from: batches of torn pictures, with the nodes that face each other in them."""
 
 from __future__ import annotations
 
@@ -7,33 +7,26 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from archive_restore.geometry.ribbon import Ribbon
 from archive_restore.materials.describing import Describer
 from archive_restore.materials.torn.examples import draw_original, tear_example, true_partners
 from archive_restore.materials.training import recent
-from archive_restore.models.descriptors import partner_signs
 from archive_restore.models.encoder import Encoder
-from archive_restore.models.patches import cut_patches
-from archive_restore.models.precision import mixed_precision
+from archive_restore.models.partner_loss import partner_loss
 from archive_restore.simulation.conditions import Condition
 from archive_restore.simulation.damage import Damage
 
-TEMPERATURE = 0.05
 PICTURES_PER_STEP = 4  # this and the other counts for a step are multiplied by the batch scale
 PIECES_PER_PICTURE = 18
 QUERIES_PER_STEP = 2048
-QUERIES_PER_BLOCK = {"cpu": 512, "cuda": 8192}  # on a CPU, few enough for a block's scores to fit the cache
 RECENT_PICTURES = 300  # tearing costs more than learning, so a step tears one picture and reuses recent ones
 SHUFFLED_CHANNELS_SHARE = 0.35
 GREY_SHARE = 0.05
 BLANKED_SHARE = 0.1  # of the pictures have something blanked in every ribbon
 WHOLLY_BLANK_SHARE = 0.25  # of those ribbons
 MOST_BLANK_ROWS = 4
-# The partner's two neighbours get a little credit: the search indexes only some nodes, so it needs slack.
-CREDIT_BY_OFFSET = {-1: 0.15, 0: 0.7, 1: 0.15}
 EXAMPLE_STREAM = 0  # these keep the random draws of one seed apart
 STEP_STREAM = 1
 
@@ -107,18 +100,6 @@ class ContrastiveLoss:
     def __call__(self, network: Encoder, step: int, examples: Mapping[int, PairedRibbons]) -> Tensor:
         """InfoNCE over every node of the batch."""
         rng = np.random.default_rng([self.seed, STEP_STREAM, step])
-        device = next(network.parameters()).device
         ribbons, partners = _as_one([examples[number] for number in self._draw_batch(rng, step)])
         queries = rng.permutation(np.flatnonzero(partners >= 0))[: QUERIES_PER_STEP * self.batch_scale]
-        patches = cut_patches(ribbons, device)
-        with mixed_precision(device):
-            descriptors = network(patches)
-        signs = torch.from_numpy(partner_signs(descriptors.shape[1])).to(device)
-        wanted = descriptors[queries] * signs / TEMPERATURE
-        targets = descriptors[patches.rings.neighbours(tuple(CREDIT_BY_OFFSET))[partners[queries]]]
-        credit = torch.tensor(list(CREDIT_BY_OFFSET.values()), device=device)
-        right = (targets * wanted[:, None]).sum(2) @ credit
-        blocks = wanted.split(QUERIES_PER_BLOCK[device.type])
-        with mixed_precision(device):
-            odds = [(block @ descriptors.T).exp_().sum(1).float() for block in blocks]
-        return (torch.cat(odds).log() - right).mean()
+        return partner_loss(network, ribbons, queries, partners[queries])

@@ -6,18 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial import cKDTree
 
-from archive_restore.geometry.curves import as_xy, inward_normals
-from archive_restore.geometry.ribbon import POINTS_PER_NODE, Ribbon
+from archive_restore.geometry.facing import facing_nodes
+from archive_restore.geometry.ribbon import Ribbon
 from archive_restore.materials.describing import Describer, Traced
 from archive_restore.simulation.conditions import Condition
 from archive_restore.simulation.pieces import Piece, tear_picture
 
 PIECE_SIDES_PX = (60, 130)  # the working scale brings the root of a typical fragment's area into this range
-PARTNER_REACH_PX = 6.5
-NEAREST_NODES = 6  # are looked through for a partner; one more for each pixel of gap
-FACING_COSINE = -0.4  # the normals of two partners are at least this opposed
 
 
 @dataclass(frozen=True)
@@ -80,15 +76,4 @@ def true_partners(example: Example, gap_px: float) -> np.ndarray:
         rotation * ribbon.points + translation
         for ribbon, (rotation, translation) in zip(example.ribbons, example.poses, strict=True)
     ]
-    places = as_xy(np.concatenate([outline[::POINTS_PER_NODE] for outline in outlines]))
-    normals = np.concatenate([inward_normals(outline, 3)[::POINTS_PER_NODE] for outline in outlines])
-    fragment_of = np.repeat(np.arange(len(outlines)), [len(outline) // POINTS_PER_NODE for outline in outlines])
-    reach_px = PARTNER_REACH_PX + gap_px
-    distances, near = cKDTree(places).query(places, NEAREST_NODES + int(gap_px), distance_upper_bound=reach_px)
-    near = np.minimum(near, len(places) - 1)  # a missing neighbour is given as one past the end
-    in_reach = np.isfinite(distances)
-    on_another = fragment_of[near] != fragment_of[:, None]
-    opposed = (normals[near] * normals[:, None].conj()).real < FACING_COSINE
-    facing = in_reach & on_another & opposed
-    nearest_facing = near[np.arange(len(near)), facing.argmax(1)]
-    return np.where(facing.any(1), nearest_facing, -1)
+    return facing_nodes(outlines, gap_px)

@@ -18,6 +18,7 @@ class TornRules:
     seams_show_perspective = True
     has_blanks = False
     has_fair_decoys = True
+    tunes_encoder = True
     most_covered_share = 0.05  # a little more than the overlap veto lets pass, so that any join can be confirmed
 
     def claim(self, shapes: Shapes) -> np.ndarray:
