@@ -20,16 +20,25 @@ def _key(content: int) -> str:
     return f"{LOST}/{content:016x}"
 
 
-def mark_lost_scans(inventory: Inventory, workers: Workers, plan: RunPlan) -> bool:
-    """Checks the batches that are still to be described. Returns whether it found any scan that had no mark."""
-    archive = inventory.archive
-    waiting = {batch for level in plan.levels for batch, key in enumerate(level.keys) if key not in archive.entries}
+def _unmarked_in(inventory: Inventory, workers: Workers, batches: set[int]) -> set[int]:
+    """The contents of the damaged scans in these batches that have no mark."""
 
     def start(batch: int) -> Future:
-        return workers.executor.submit(damaged_scans, archive.segments, inventory.batches.segments[batch])
+        return workers.executor.submit(damaged_scans, inventory.archive.segments, inventory.batches.segments[batch])
 
-    damaged = {content for _, found in workers.results("verify", sorted(waiting), start) for content in found}
-    unmarked = damaged - set(inventory.lost)
+    damaged = {content for _, found in workers.results("verify", sorted(batches), start) for content in found}
+    return damaged - set(inventory.lost)
+
+
+def mark_lost_scans(inventory: Inventory, workers: Workers, plan: RunPlan) -> bool:
+    """Returns whether it found any scan that had no mark.
+
+    It checks the batches that are still to be described, and failing that the others: decoys and tuning read those too.
+    """
+    archive = inventory.archive
+    waiting = {batch for level in plan.levels for batch, key in enumerate(level.keys) if key not in archive.entries}
+    described = set(range(len(inventory.batches.keys))) - waiting
+    unmarked = _unmarked_in(inventory, workers, waiting) or _unmarked_in(inventory, workers, described)
     if unmarked:
         archive.commit({_key(content): Entry() for content in sorted(unmarked)})
     return bool(unmarked)
