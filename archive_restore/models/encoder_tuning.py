@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +19,13 @@ from archive_restore.models.seam_examples import SeamBatch, SeamExamples
 LEARNING_RATE = 4e-4
 WARM_UP_STEPS = 5  # Adam's first steps are its largest
 MOST_GRADIENT_NORM = 2.0
-STEPS_PER_CHECK = 10
-MOST_CHECKS = 6
+STEPS_PER_CHECK = 20
+MOST_CHECKS = 5
 HELD_OUT_BATCHES = 2
 LEAST_GAIN_PER_CHECK = 0.01  # of the held-out loss, in nats. With less, the tuning ends
+# So few seams are soon learnt by heart, unless some batches are varied.
+MIRRORED_SHARE = 0.5
+SHUFFLED_CHANNELS_SHARE = 0.5
 
 
 class TunedEncoder(NamedTuple):
@@ -33,6 +37,30 @@ class TunedEncoder(NamedTuple):
 
 def _loss(encoder: Encoder, ribbons: Sequence[Ribbon], batch: SeamBatch) -> Tensor:
     return partner_loss(encoder, [ribbons[fragment] for fragment in batch.fragments], batch.queries, batch.partners)
+
+
+def _backwards(values: np.ndarray) -> np.ndarray:
+    """The other way round a closed outline, from the same first point: so its nodes are still nodes."""
+    return np.roll(values[::-1], 1, axis=0)
+
+
+def _mirrored(ribbon: Ribbon) -> Ribbon:
+    relief = None if ribbon.relief is None else _backwards(ribbon.relief)
+    return Ribbon(_backwards(ribbon.points).conj(), _backwards(ribbon.colours), relief)
+
+
+def _varied_loss(
+    rng: np.random.Generator, encoder: Encoder, ribbons: Sequence[Ribbon], examples: SeamExamples
+) -> Tensor:
+    """Of a new batch, perhaps with its colour channels in another order, and perhaps mirrored."""
+    fragments, queries, partners = examples.draw_batch(rng)
+    channels = rng.permutation(3) if rng.random() < SHUFFLED_CHANNELS_SHARE else np.arange(3)
+    varied = [replace(ribbons[number], colours=ribbons[number].colours.take(channels, axis=2)) for number in fragments]
+    if rng.random() >= MIRRORED_SHARE:
+        return partner_loss(encoder, varied, queries, partners)
+    ends = np.cumsum(examples.node_counts[fragments])
+    mirrored_nodes = np.concatenate([_backwards(nodes) for nodes in np.split(np.arange(ends[-1]), ends[:-1])])
+    return partner_loss(encoder, list(map(_mirrored, varied)), mirrored_nodes[queries], mirrored_nodes[partners])
 
 
 @torch.no_grad()
@@ -54,7 +82,7 @@ def tune_encoder(
     for step in range(1, STEPS_PER_CHECK * MOST_CHECKS + 1):
         optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(step / WARM_UP_STEPS, 1)
         optimiser.zero_grad()
-        _loss(encoder, ribbons, learnt.draw_batch(rng)).backward()
+        _varied_loss(rng, encoder, ribbons, learnt).backward()
         torch.nn.utils.clip_grad_norm_(encoder.parameters(), MOST_GRADIENT_NORM)
         optimiser.step()
         if step % STEPS_PER_CHECK:

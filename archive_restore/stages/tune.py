@@ -28,7 +28,7 @@ LEAST_PROBABILITY = 0.5  # a pair that a lock merely brought together may have l
 LEAST_LEARNT_JOINS = 30
 LEAST_HELD_OUT_JOINS = 8
 HELD_OUT_EVERY = 8  # fragments, by their ids: so no later tuning learns from them either
-AT_HOME_FOUND_SHARE = 0.6  # an encoder that picks out so many nodes' partners has little to learn here
+AT_HOME_FOUND_SHARE = 0.75  # of the nodes, whose partners it picks out. Familiar damage gave over 0.8, and strange 0.6
 TASK_BYTES = 2**30
 
 
