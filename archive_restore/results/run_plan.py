@@ -160,7 +160,7 @@ def plan_run(
     last_run = last_metadata(inventory.archive)
     scales = np.ones(len(inventory.batches.fragments))
     materials = {}
-    in_force = {}
+    in_force: dict[str, Entry] = {}
     levels = []
     for code in np.unique(inventory.materials[inventory.live]).tolist():
         name = MATERIAL_BY_CODE[code].name
