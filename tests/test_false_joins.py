@@ -69,6 +69,7 @@ def test_decoys_show_how_overconfident_a_classifier_is(overconfidence):
 def test_a_doubtful_pair_is_taken_back_unless_it_is_locked_old_or_of_a_material_with_no_decoys():
     rows = made([(0, 1, 0.93)])
     assert taken_back(rows) == [(0, 1)]
+    assert taken_back(made([(0, 1, 0.985)])) == []
     assert taken_back(rows, is_new=False) == []
     assert taken_back(rows, pieces(material="strips")) == []
     rows["locked"] = True
@@ -84,7 +85,7 @@ def test_a_pair_stays_if_it_stands_far_clear_of_every_decoy():
 def test_the_surest_pairs_stay_while_a_hundredth_are_expected_to_be_false():
     rows = made([(2 * k, 2 * k + 1, 0.999) for k in range(20)] + [(100, 101, 0.9), (102, 103, 0.8)])
     assert taken_back(rows) == [(102, 103)]
-    assert len(taken_back(rows, correction=Correction(shift=3, decoys=100))) == 22
+    assert len(taken_back(rows, correction=Correction(shift=4, decoys=100))) == 22
 
 
 def test_confirmed_joins_make_room_for_a_doubtful_piece_of_their_own_but_not_for_a_stray_pair():
@@ -92,9 +93,9 @@ def test_confirmed_joins_make_room_for_a_doubtful_piece_of_their_own_but_not_for
     assert taken_back(made([*ring, (0, 200, 0.8), (250, 251, 0.9)])) == [(250, 251)]
 
 
-def test_a_doubtful_decision_is_not_confirmed_by_its_own_loop_if_a_decoy_was_as_likely():
+def test_a_doubtful_decision_is_not_confirmed_by_its_own_loop_if_a_decoy_came_near():
     rows = made([*TRIANGLE, (0, 3, 0.8), (1, 3, 0.8)])
-    assert taken_back(rows, correction=Correction(decoys=9, likeliest_decoy=0.85)) == [(0, 3), (1, 3)]
+    assert taken_back(rows, correction=Correction(decoys=9, likeliest_decoy=0.75)) == [(0, 3), (1, 3)]
     assert taken_back(rows, correction=Correction(decoys=9, likeliest_decoy=0.3)) == []
     assert taken_back(np.concatenate([rows, made([(1, 4, 0.99), (3, 4, 0.99)])])) == []
 

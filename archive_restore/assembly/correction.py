@@ -47,14 +47,15 @@ class Correction(NamedTuple):
         corrected = 1 / (1 + np.exp(self.shift - self.slope * log_odds(probabilities)))
         return np.minimum(probabilities, corrected)
 
-    def of_joins(self, probabilities: np.ndarray) -> np.ndarray:
-        """Like `lowered`, except for joins that stand far clear of every decoy, as among a very few clean pieces.
+    def false_seams_above(self, probabilities: np.ndarray) -> np.ndarray:
+        """How many to expect in the archive: one at the likeliest decoy's probability, and ever fewer above."""
+        return np.exp((log_odds(self.likeliest_decoy) - log_odds(probabilities)) / TAIL_LOG_ODDS)
 
-        One false seam is expected at the likeliest decoy's probability, and ever fewer above it.
-        """
+    def of_joins(self, probabilities: np.ndarray) -> np.ndarray:
+        """Like `lowered`, except for joins that stand far clear of every decoy, as among a very few clean pieces."""
         lowered = self.lowered(probabilities)
-        false_seams = np.exp((log_odds(self.likeliest_decoy) - log_odds(probabilities)) / TAIL_LOG_ODDS)
-        return np.where(lowered >= LEAST_CLEAR, np.maximum(lowered, 1 - false_seams), lowered)
+        raised = np.maximum(lowered, 1 - self.false_seams_above(probabilities))
+        return np.where(lowered >= LEAST_CLEAR, raised, lowered)
 
 
 def _likeliest_line(seam_log_odds: np.ndarray, is_decoy: np.ndarray) -> tuple[float, float]:

@@ -23,6 +23,8 @@ Corrections = Mapping[int, Correction]  # by the material's code
 
 # While no more of a material's joins than this hang from loops unconfirmed, they are too few to be worth any decoys.
 UNMEASURED_SHARE = 0.05
+SURE_DOUBT_FACTOR = 2  # times the share allowed: a join with no more doubt is sure, and stays whatever the others are
+MOST_FALSE_SEAMS_FOR_A_LOOP = 1 / 3  # few false seams touch two pieces at once
 
 
 class Bridges(NamedTuple):
@@ -94,7 +96,7 @@ def affordable(doubts: np.ndarray, settled: FalseJoins, false_share: float) -> n
     order = np.argsort(doubts, kind="stable")
     expected_false = settled.expected + np.cumsum(doubts[order])
     joins = settled.among + np.arange(1, len(order) + 1)
-    most_doubt = doubts[order][expected_false <= false_share * joins].max(initial=false_share)
+    most_doubt = doubts[order][expected_false <= false_share * joins].max(initial=SURE_DOUBT_FACTOR * false_share)
     return doubts <= most_doubt
 
 
@@ -118,8 +120,8 @@ def _kept(bridges: Bridges, code: int, holds: np.ndarray, settings: AssemblySett
 
 
 def _on_loops_above_decoys(bridges: Bridges, cores: np.ndarray, correction: Correction) -> np.ndarray:
-    """By number. A doubtful decision's own loop does confirm it, where no decoy had a seam as likely."""
-    above = np.flatnonzero(1 - bridges.doubts > correction.likeliest_decoy)
+    """By number. A doubtful decision's own loop does confirm it, where it is well above every decoy's seam."""
+    above = np.flatnonzero(correction.false_seams_above(1 - bridges.doubts) <= MOST_FALSE_SEAMS_FOR_A_LOOP)
     held = np.flatnonzero(cores != np.arange(len(cores)))
     a = np.concatenate([bridges.a[above], held])
     b = np.concatenate([bridges.b[above], cores[held]])
