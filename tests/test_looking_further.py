@@ -176,3 +176,19 @@ def test_outlines_that_end_together_leave_a_seam_along_one_line(lower_corner, ki
 def test_a_shorter_side_leaves_a_step():
     pieces = scattered([Piece(rectangle(-80, 0)), Piece(rectangle(0, 80, bottom=76))])
     assert open_seams(pieces, (0, 1)).seams.features["ends_misfit_px"] == pytest.approx(4, abs=0.3)
+
+
+@pytest.mark.parametrize(("twin_probability", "joined"), [(0.999, False), (0.9, True), (0.2, True)])
+def test_a_seam_that_looks_sure_waits_while_a_twin_looks_as_sure(twin_probability, joined):
+    left, right = quarters()[:2]
+    matcher = matcher_of([left, right, replace(right, strength=0.9)])
+
+    def trees(features):
+        return np.where(column(features, "lead") > 0, 0.9999 if joined else 0.999, twin_probability)
+
+    assembler = OutlineAssembler(matcher, WearPrior(), CascadeScorer(OUTLINE_FEATURES, trees))
+    joins = assemble(assembler, candidates((0, 1), (0, 2)), matcher.settings, sure_only=False)
+    assert (matcher.layout.assembly_of[0] == matcher.layout.assembly_of[1]) == joined
+    assert matcher.layout.assembly_of[0] != matcher.layout.assembly_of[2]
+    if not joined:
+        assert joins["probability"][:2] == pytest.approx([0.5, 0.5], abs=0.01)

@@ -1,15 +1,18 @@
 from dataclasses import replace
 
+import networkx
 import numpy as np
 import pytest
 from support import PHOTOS, pixels
 
+from archive_restore.geometry.curves import signed_area
 from archive_restore.materials.registry import material_named
 from archive_restore.simulation.conditions import Condition
 from archive_restore.simulation.damage import Damage
 from archive_restore.simulation.marks import add_cast_shadow, add_crease, add_tape, add_tide_line, holed
 from archive_restore.simulation.pieces import tear_picture
 from archive_restore.simulation.rims import Rim, add_rim
+from archive_restore.simulation.sources import touching_pairs
 from archive_restore.simulation.tears import TearStyle, tear
 from archive_restore.simulation.varied_sheets import CHANCE_OF_KIND
 
@@ -75,3 +78,14 @@ def test_a_larger_batch_takes_as_many_more_new_examples_and_skips_none():
     batches = [loss._draw_batch(np.random.default_rng(step), step) for step in range(3)]
     assert [len(set(batch)) for batch in batches] == [12, 12, 12]
     assert [number for batch in batches for number in batch[:3]] == list(range(12, 21))
+
+
+@pytest.mark.parametrize("pattern", ["tears", "cells", "grid"])
+def test_every_pattern_tiles_its_sheet_and_knows_its_neighbours(pattern):
+    style = TearStyle(waviness=0.03, pattern=pattern, own_px=0.5)
+    pieces = tear_picture(np.random.default_rng(1), np.zeros((300, 400, 3), np.uint8), 12, Condition(style, Damage()))
+    assert sum(signed_area(piece.polygon) for piece in pieces) == pytest.approx(300 * 400, rel=1e-3)
+    neighbours = networkx.Graph(touching_pairs(pieces))
+    assert len(neighbours) == len(pieces) >= 9
+    assert networkx.is_connected(neighbours)
+    assert networkx.is_planar(neighbours)

@@ -99,12 +99,13 @@ class OutlineAssembler:
         probabilities = self.open.probabilities
         thresholds = self.settings.thresholds[:1] if sure_only else self.settings.thresholds
         waiting = may_be_borders(seams)
-        rows = top_tier(probabilities, thresholds, eligible=~waiting)
+        outright = self.open.are_outright()
+        rows = top_tier(probabilities, thresholds, eligible=outright & ~waiting)
         if len(rows) or sure_only:
             return rows
         borders = waiting & between_whole_sheets(self.outlines, self.layout, seams)
         self.open.limit(borders, BORDER_PROBABILITY)
-        return top_tier(probabilities, thresholds)
+        return top_tier(probabilities, thresholds, eligible=outright)
 
     def _make(self, rows: np.ndarray) -> None:
         """Joins by these open seams, refines what has grown, and verifies its seams again."""

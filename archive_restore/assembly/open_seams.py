@@ -18,6 +18,7 @@ from archive_restore.matching.seams import POSE_HYPOTHESIS
 RESCORING_DRIFT = 0.1  # a seam keeps its probability until its `rival_share` or `lone_share` has moved this far
 CONTEST_TEMPERATURE = 2  # in units of a seam's score
 CLOSE_RIVAL_SHARE = 0.75  # of a seam's score: a rival with this much may have the very same shape
+OUTRIGHT_SHARE = 0.85  # of its probability, which a seam must keep beside its rivals to be joined
 NETWORK_FLOOR = -4.0  # a rival with a lower logit, or none, is no rival in the pair network's eyes
 NETWORK_LEAD_DRIFT = 0.5
 LEAST_FOR_LOOPS = 0.004  # a seam that is less likely by itself is not tried in loops
@@ -57,6 +58,10 @@ class OpenSeams:
         measure_loops(self.matcher.outlines, self.matcher.layout, self.seams.hypotheses[rows], log_odds, loops)
         features.fill(loops, rows)
         self._score(rows[loops != before])
+
+    def are_outright(self) -> np.ndarray:
+        """Whether each seam clearly beats its rivals. If not it must wait, since no loop would show it to be false."""
+        return self.probabilities >= OUTRIGHT_SHARE * self.stated
 
     def limit(self, rows: np.ndarray | int, most: float) -> None:
         """These seams are no likelier than this, until they are scored again."""

@@ -12,6 +12,7 @@ from archive_restore.matching.seams import Seams
 LEAST_CONTENDER = 0.3  # the probability of a seam that may take anything from its rivals
 LEAST_RIVAL_SHARE = 0.4  # a seam whose rivals score less than this share of it contends with none
 EXCLUSIVE_SHARE = 0.5  # of a seam's nodes: a rival that claims more cannot be true as well
+OPINIONS = 2  # the trees' and the pair network's are averaged, since the trees have heard the network
 SUREST = 1 - 1e-6
 
 
@@ -67,7 +68,8 @@ def contested_shares(seams: Seams, probabilities: np.ndarray, node_count: int) -
         excludes = (common.row != common.col) & (common.data > EXCLUSIVE_SHARE * contenders.lengths[common.row])
         own = common.row[excludes]
         rival = common.col[excludes]
-        odds_ratios = np.exp(logit(likely[rival]) - logit(likely[own]) + np.nan_to_num(logits[rival] - logits[own]))
+        behind = logit(likely[rival]) - logit(likely[own]) + np.nan_to_num(logits[rival] - logits[own])
+        odds_ratios = np.exp(behind / OPINIONS)
         excess = np.maximum(likely[own] + likely[rival] - 1, 0)
         against = np.maximum(against, np.bincount(own, excess * odds_ratios, len(likely)))
     shares[contends] = 1 / (1 + against)

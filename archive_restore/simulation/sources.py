@@ -12,7 +12,7 @@ from archive_restore.geometry.curves import as_xy
 from archive_restore.simulation.pieces import Piece
 
 SHORTEST_SEAM_PX = 16  # pieces that share less are not counted as a pair
-SAME_POINT_PX = 1e-6  # both sides of a tear hold the very same points
+FACING_PX = 0.7  # the two sides of a break lie on one curve, so each point has one of the other's this near
 
 
 class Source(NamedTuple):
@@ -27,6 +27,7 @@ def touching_pairs(pieces: list[Piece]) -> list[tuple[int, int]]:
         return []
     piece_of = np.repeat(np.arange(len(pieces)), [len(piece.polygon) for piece in pieces])
     points = as_xy(np.concatenate([piece.polygon for piece in pieces]))
-    shared_points = cKDTree(points).query_pairs(SAME_POINT_PX, output_type="ndarray")
-    seam_px = Counter(map(tuple, piece_of[shared_points].tolist()))
+    near = cKDTree(points).query_pairs(FACING_PX, output_type="ndarray")
+    point_and_piece = np.unique(np.c_[near[:, 0], piece_of[near[:, 1]]], axis=0)
+    seam_px = Counter(zip(piece_of[point_and_piece[:, 0]].tolist(), point_and_piece[:, 1].tolist(), strict=True))
     return sorted((a, b) for (a, b), length_px in seam_px.items() if a != b and length_px >= SHORTEST_SEAM_PX)
