@@ -139,8 +139,8 @@ def test_a_sheet_is_assembled_and_the_seam_that_closes_its_loop_is_a_join_too():
     assert joins["used"].all()
 
 
-@pytest.mark.parametrize(("strengths", "winner"), [((1, 0.95), 1), ((0.95, 1), 2), ((0.7, 0.75), 2)])
-def test_the_likelier_of_two_rivals_takes_the_place(strengths, winner):
+@pytest.mark.parametrize(("strengths", "winner"), [((1, 0.7), 1), ((0.7, 1), 2), ((0.3, 0.75), 2)])
+def test_the_clearly_likelier_of_two_rivals_takes_the_place(strengths, winner):
     host, guest = quarters()[:2]
     layout, joins = assembled([host, *(replace(guest, strength=s) for s in strengths)], (0, 1), (0, 2))
     assert layout.members(0).tolist() == [0, winner]
@@ -201,7 +201,8 @@ def shared_area_px(layout, outlines, a, b):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_no_two_pieces_of_an_assembly_overlap_even_if_sheets_were_torn_in_a_stack(seed):
+def test_no_two_pieces_of_an_assembly_overlap_even_if_sheets_were_torn_in_a_stack(seed, monkeypatch):
+    monkeypatch.setattr("archive_restore.matching.rivals.LEAST_CONTENDER", 2)  # so that twins do not wait
     rng = np.random.default_rng(seed)
     stack = sheet_in_pieces(3, 2) * 3
     pieces = scattered(replace(stack[k], strength=rng.uniform(0.7, 1)) for k in rng.permutation(len(stack))[:14])
