@@ -24,7 +24,7 @@ Corrections = Mapping[int, Correction]  # by the material's code
 # While no more of a material's joins than this hang from loops unconfirmed, they are too few to be worth any decoys.
 UNMEASURED_SHARE = 0.05
 SURE_DOUBT_FACTOR = 2  # times the share allowed: a join with no more doubt is sure, and stays whatever the others are
-MOST_FALSE_SEAMS_FOR_A_LOOP = 1 / 3  # few false seams touch two pieces at once
+FALSE_SEAMS_FOR_A_LOOP = 1 / 3  # few false seams touch two pieces at once
 
 
 class Bridges(NamedTuple):
@@ -119,9 +119,13 @@ def _kept(bridges: Bridges, code: int, holds: np.ndarray, settings: AssemblySett
     return np.concatenate(kept)
 
 
-def _on_loops_above_decoys(bridges: Bridges, cores: np.ndarray, correction: Correction) -> np.ndarray:
-    """By number. A doubtful decision's own loop does confirm it, where it is well above every decoy's seam."""
-    above = np.flatnonzero(correction.false_seams_above(1 - bridges.doubts) <= MOST_FALSE_SEAMS_FOR_A_LOOP)
+def _on_loops_above_decoys(bridges: Bridges, cores: np.ndarray, correction: Correction, allowed: float) -> np.ndarray:
+    """By number. A doubtful decision's own loop does confirm it, where it is likelier than every decoy's seam.
+
+    It must be well above them unless the confirmed joins are so many that one false join is `allowed`.
+    """
+    most_false_seams = min(max(allowed, FALSE_SEAMS_FOR_A_LOOP), 1)
+    above = np.flatnonzero(correction.false_seams_above(1 - bridges.doubts) < most_false_seams)
     held = np.flatnonzero(cores != np.arange(len(cores)))
     a = np.concatenate([bridges.a[above], held])
     b = np.concatenate([bridges.b[above], cores[held]])
@@ -146,7 +150,8 @@ def vet(
         rows["probability"][due] = correction.of_joins(rows["probability"][due])
         holds = confirmation.holds[placed["material"] == code]
         corrected = as_made._replace(doubts=piece_joins(among(rows, placed["id"]), placed).doubts)
-        kept = np.union1d(_kept(corrected, code, holds, settings), _on_loops_above_decoys(as_made, cores, correction))
+        looped = _on_loops_above_decoys(as_made, cores, correction, allowed=settings.false_share * holds["joins"].sum())
+        kept = np.union1d(_kept(corrected, code, holds, settings), looped)
         rows["used"][due] = np.isin(as_made.of_row[due], kept)
 
     parts = parts_left(vetted, placed)
