@@ -18,6 +18,8 @@ Units = Literal["mm", "cm", "m", "in"]
 BackingName = Literal["blue", "black", "white", "mixed"]
 MAX_SIMULATED_PIECES = 20_000
 MAX_FOREIGN_SHARE = 0.9
+CutAction = Literal["keep", "drop", "join", "split", "whole", "plate", "undo"]
+PlateNetwork = Literal["segmenter", "surveyor"]
 Section = TypeVar("Section")
 
 
@@ -53,6 +55,7 @@ class TrainingSettings:
     pair_steps: int = 2500
     segmenter_steps: int = 30_000
     batch_scale: int = 1  # multiplies the encoder's batches, which are sized for a CPU
+    surveyor_steps: int = 12_000
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from archive_restore.materials.registry import DEFAULT_MATERIAL, material_named
 from archive_restore.materials.torn.encoder_loss import ContrastiveLoss
 from archive_restore.materials.weights_folders import Models, read_weights
 from archive_restore.models.encoder import Encoder
-from archive_restore.models.weights import ENCODER, NETWORKS, TREES
+from archive_restore.models.weights import ENCODER, NETWORKS, SURVEYOR, TREES
 from archive_restore.settings import NetworkSettings, Settings, SimulationSettings, TrainingSettings, read_settings
 from archive_restore.training import train, training_loop
 from archive_restore.training.drawing_ahead import computed_ahead
@@ -22,7 +22,12 @@ from archive_restore.training.known_seams import UNLABELLED, OpenSeams, label_se
 from archive_restore.training.weights_output import PROVENANCE, WeightsOutput
 
 TINY = TrainingSettings(
-    NetworkSettings(16, 1, 2, 32, 2, 32, 1, 2, 4, 4), encoder_steps=70, heaps=4, pair_steps=3, segmenter_steps=3
+    NetworkSettings(16, 1, 2, 32, 2, 32, 1, 2, 4, 4),
+    encoder_steps=70,
+    heaps=4,
+    pair_steps=3,
+    segmenter_steps=3,
+    surveyor_steps=2,
 )
 
 
@@ -35,6 +40,7 @@ def test_an_interrupted_training_ends_with_the_weights_of_an_unbroken_one_with_o
 ):
     monkeypatch.setattr(training_loop, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr("archive_restore.materials.torn.practice_heaps.MOST_PICTURES", 4)
+    monkeypatch.setattr("archive_restore.training.surveyor_loss.FIRST_VIEWS", 4)
     monkeypatch.setattr(train, "worker_count", lambda: 2)
     api.train(PHOTOS[:2], tmp_path / "unbroken", settings=TINY, device="cpu")
     steps = []
@@ -60,6 +66,16 @@ def test_an_interrupted_training_ends_with_the_weights_of_an_unbroken_one_with_o
         api.train(PHOTOS[2:3], tmp_path / "resumed", settings=TINY)
     done = api.restore(heap / "scans", tmp_path / "archive", tmp_path / "out", weights=tmp_path / "resumed")
     assert done.exported.fragments == 36
+
+
+def test_one_network_is_trained_alone_and_the_others_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(train, "worker_count", lambda: 0)
+    monkeypatch.setattr("archive_restore.training.surveyor_loss.FIRST_VIEWS", 4)
+    api.train(PHOTOS[:1], tmp_path, settings=TINY, only="surveyor", device="cpu")
+    shipped = read_weights(material_named("torn").shipped_weights).files
+    assert [name for name, data in read_weights(tmp_path).files.items() if data != shipped[name]] == [SURVEYOR]
+    (tmp_path / SURVEYOR).unlink()  # as release 0.2.0 wrote its folders
+    assert read_weights(tmp_path).files == shipped
 
 
 def test_training_lowers_the_loss(tmp_path):

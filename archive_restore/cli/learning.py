@@ -16,6 +16,7 @@ from archive_restore.materials.registry import DEFAULT_MATERIAL
 from archive_restore.settings import (
     BackingName,
     DamageName,
+    PlateNetwork,
     SimulationSettings,
     TrainingSettings,
     read_settings,
@@ -69,6 +70,7 @@ def train(
     joins: Annotated[str | None, Option(help="With --archive: a table of known joins, with columns a and b.")] = None,
     settings: SettingsFile = None,
     start_from: Annotated[str | None, Option(help="Weights to go on from: a folder, or 'shipped'.")] = None,
+    only: Annotated[PlateNetwork | None, Option(help="Train just this network, and keep the others.")] = None,
     device: Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to train.")] = "auto",
     seed: Seed = 0,
 ) -> None:
@@ -90,6 +92,7 @@ def train(
         material=material or DEFAULT_MATERIAL.name,
         settings=chosen,
         start_from=start_from,
+        only=only,
         device=device,
         seed=seed,
         progress=True,

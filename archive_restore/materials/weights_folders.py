@@ -9,7 +9,7 @@ from pathlib import Path
 from archive_restore.errors import SettingsError, WeightsError
 from archive_restore.materials.protocol import Material
 from archive_restore.materials.registry import DEFAULT_MATERIAL, material_named
-from archive_restore.models.weights import ENCODER, NETWORKS, PAIR_NETWORK, SEGMENTER, TREES, Weights
+from archive_restore.models.weights import ENCODER, NETWORKS, PAIR_NETWORK, SEGMENTER, SURVEYOR, TREES, Weights
 from archive_restore.settings import NetworkSettings
 
 
@@ -23,6 +23,8 @@ def _read_networks(data: bytes) -> tuple[Material, NetworkSettings]:
 def weights_from_files(folder: Path, files: dict[str, bytes]) -> Weights:
     """`folder` is where the files came from. It need not exist any more."""
     material, networks = _read_networks(files[NETWORKS])
+    if material.is_default and SURVEYOR not in files:  # release 0.2.0 trained none
+        files = files | {SURVEYOR: (material.shipped_weights / SURVEYOR).read_bytes()}
     return Weights(folder, material.name, networks, files, shipped=folder == material.shipped_weights)
 
 
@@ -32,6 +34,8 @@ def read_weights(folder: Path) -> Weights:
         names = [NETWORKS, ENCODER, PAIR_NETWORK, TREES]
         if material.is_default:
             names.append(SEGMENTER)
+        if material.is_default and (folder / SURVEYOR).exists():
+            names.append(SURVEYOR)
         files = {name: (folder / name).read_bytes() for name in names}
         return weights_from_files(folder.resolve(), files)
     except (OSError, ValueError, TypeError, AttributeError, SettingsError) as error:

@@ -18,7 +18,7 @@ STRIDE = 2 ** len(LEVELS)
 INPUT_CHANNELS = 5
 TILE_PX = 1280  # a large picture is covered tile by tile,
 TILE_MARGIN_PX = 96  # and each tile is seen with this much of its surroundings
-_OPPONENT_COLOURS = torch.tensor([[0.3, 0.59, 0.11], [0.5, -0.5, 0.0], [0.25, 0.25, -0.5]]).T
+OPPONENT_COLOURS = torch.tensor([[0.3, 0.59, 0.11], [0.5, -0.5, 0.0], [0.25, 0.25, -0.5]]).T
 
 
 def _conv_block(inputs: int, outputs: int, kernel_size: int = 3, stride: int = 1) -> nn.Sequential:
@@ -38,7 +38,7 @@ def _input_channels(pixels: Tensor, backing: Tensor) -> Tensor:
     brightness, and the backing's own green.
     """
     with torch.autocast(pixels.device.type, enabled=False):
-        departure = (pixels - backing) @ _OPPONENT_COLOURS.to(pixels.device)
+        departure = (pixels - backing) @ OPPONENT_COLOURS.to(pixels.device)
     channels = pixels.new_empty(*pixels.shape[:3], INPUT_CHANNELS)
     channels[..., :3] = departure.abs().div_(3).add_(1).log_().copysign_(departure)
     channels[..., 3] = departure[..., 0] / 40

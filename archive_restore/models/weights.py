@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 NETWORKS, TREES = "networks.json", "trees.txt"
 ENCODER, PAIR_NETWORK, SEGMENTER = "encoder.safetensors", "pair_network.safetensors", "segmenter.safetensors"
+SURVEYOR = "surveyor.safetensors"
 Network = TypeVar("Network", bound="nn.Module")
 
 

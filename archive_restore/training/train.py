@@ -1,4 +1,4 @@
-"""`train`: the encoder, the trees, the pair network, the trees again with that network's opinion, and the segmenter."""
+"""`train`: the encoder, the trees, the pair network, the trees again with its opinion, and the networks for plates."""
 
 from __future__ import annotations
 
@@ -23,18 +23,21 @@ from archive_restore.matching.join_scorer import CascadeScorer
 from archive_restore.materials.protocol import Material
 from archive_restore.materials.registry import DEFAULT_MATERIAL, material_named
 from archive_restore.materials.training import Loss, Trainer
+from archive_restore.materials.weights_folders import read_weights
 from archive_restore.models.batching import pair_logits
 from archive_restore.models.segmenter import Segmenter
+from archive_restore.models.surveyor import Surveyor
 from archive_restore.models.trees import Trees
-from archive_restore.models.weights import ENCODER, NETWORKS, PAIR_NETWORK, SEGMENTER, TREES, Weights
+from archive_restore.models.weights import ENCODER, NETWORKS, PAIR_NETWORK, SEGMENTER, SURVEYOR, TREES, Weights
 from archive_restore.runtime.progress import Progress
-from archive_restore.settings import NetworkSettings, TrainingSettings
+from archive_restore.settings import NetworkSettings, PlateNetwork, TrainingSettings
 from archive_restore.simulation.originals import read_originals
 from archive_restore.training.drawing_ahead import computed_ahead, worker_count
 from archive_restore.training.join_classifier import fit_trees, trees_file
 from archive_restore.training.pair_loss import PairLoss
 from archive_restore.training.seam_recording import PAIR_LABELS, Recording, labelled_seams, merged, record_heap
 from archive_restore.training.segmenter_loss import CoverLoss
+from archive_restore.training.surveyor_loss import SurveyLoss
 from archive_restore.training.training_loop import optimise, steps_done
 from archive_restore.training.weights_output import WeightsOutput, begin_checkpoints, check_checkpoints
 
@@ -148,6 +151,21 @@ def _network_file(network: nn.Module) -> bytes:
     return safetensors.torch.save({name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()})
 
 
+def _train_segmenter(training: _Training, settings: TrainingSettings) -> dict[str, bytes]:
+    segmenter = training.new_network(SEGMENTER, Segmenter)
+    training.fit("segmenter", segmenter, CoverLoss(training.pictures, training.seed), settings.segmenter_steps)
+    return {SEGMENTER: _network_file(segmenter)}
+
+
+def _train_surveyor(training: _Training, settings: TrainingSettings) -> dict[str, bytes]:
+    surveyor = training.new_network(SURVEYOR, lambda _: Surveyor())
+    training.fit("surveyor", surveyor, SurveyLoss(training.pictures, training.seed), settings.surveyor_steps)
+    return {SURVEYOR: _network_file(surveyor)}
+
+
+_TRAINED_ALONE = {"segmenter": _train_segmenter, "surveyor": _train_surveyor}
+
+
 def _train_files(training: _Training, settings: TrainingSettings) -> dict[str, bytes]:
     """The files of a weights folder, by name."""
     material = training.material
@@ -171,15 +189,14 @@ def _train_files(training: _Training, settings: TrainingSettings) -> dict[str, b
         PAIR_NETWORK: _network_file(pair_network),
     }
     if material.is_default:
-        segmenter = training.new_network(SEGMENTER, Segmenter)
-        training.fit("segmenter", segmenter, CoverLoss(training.pictures, training.seed), settings.segmenter_steps)
-        files[SEGMENTER] = _network_file(segmenter)
+        files |= _train_segmenter(training, settings)
+        files |= _train_surveyor(training, settings)
     return files
 
 
 def _file_names(material: Material) -> list[str]:
     common = [NETWORKS, TREES, ENCODER, PAIR_NETWORK]
-    return [*common, SEGMENTER] if material.is_default else common
+    return [*common, SEGMENTER, SURVEYOR] if material.is_default else common
 
 
 def _choose_device(asked: str) -> str:
@@ -195,6 +212,14 @@ def _check_start(start: Weights, material: Material) -> None:
         raise SettingsError(f"{start.folder} is for {start.material}: {material.name} cannot start from it")
 
 
+def _weights_to_keep(start: Weights | None, material: Material) -> Weights:
+    if not material.is_default:
+        raise SettingsError(f"the networks for plates come with the weights for {DEFAULT_MATERIAL.name} pieces")
+    if start and start.material != material.name:
+        raise SettingsError(f"{start.folder} is for {start.material}, and has no networks for plates")
+    return start or read_weights(material.shipped_weights)
+
+
 def train_weights(
     paths: Sequence[Path],
     out: Path,
@@ -204,12 +229,17 @@ def train_weights(
     device: str,
     seed: int,
     progress: Progress,
+    only: PlateNetwork | None = None,
 ) -> None:
-    """Writes a weights folder to `out`, going on from the checkpoints there if they are of the same training."""
+    """Writes a weights folder to `out`, going on from the checkpoints there if they are of the same training.
+
+    With `only`, the other files are those of `start`, or else the shipped ones.
+    """
     material = material_named(material_name or DEFAULT_MATERIAL.name)
     device = _choose_device(device)
     if start:
         _check_start(start, material)
+    kept = _weights_to_keep(start, material) if only else None
     pictures = [picture for _, picture in read_originals(paths, material.trainer.longest_side_px)]
     plan = {
         "pictures": digest(*pictures),
@@ -218,6 +248,8 @@ def train_weights(
         "seed": seed,
         "weights": start.digest(ENCODER, PAIR_NETWORK) if start else None,
     }
+    if only:
+        plan["only"] = only
     out = out.expanduser()
     checkpoints = out / "checkpoints"
     output = WeightsOutput(out, training=digest(plan))
@@ -225,6 +257,10 @@ def train_weights(
     output.check(_file_names(material))
     begin_checkpoints(checkpoints, plan)
 
-    shapes = start.networks if start else settings.networks
+    shaped_like = start or kept
+    shapes = shaped_like.networks if shaped_like else settings.networks
     training = _Training(material, pictures, shapes, start, device, seed, checkpoints, progress)
-    output.write(_train_files(training, settings))
+    if only and kept:
+        output.write(kept.files | _TRAINED_ALONE[only](training, settings))
+    else:
+        output.write(_train_files(training, settings))
