@@ -21,6 +21,7 @@ from archive_restore.materials.registry import DEFAULT_MATERIAL, material_named
 from archive_restore.materials.weights_folders import Models, read_weights
 from archive_restore.monitoring.status import Status, keep_census, status_of
 from archive_restore.pipeline.collect_garbage import check_erased, collect_garbage
+from archive_restore.pipeline.correct_cuts import Point, Recut, correct_cut
 from archive_restore.pipeline.loaded_archive import load_as_last_run
 from archive_restore.pipeline.pending import run_pending
 from archive_restore.pipeline.verdict_tables import Judged, known_joins, store_table
@@ -32,7 +33,16 @@ from archive_restore.results.inventory import Inventory
 from archive_restore.runtime.preflight import check_lasting, check_paths
 from archive_restore.runtime.progress import Progress
 from archive_restore.runtime.workers import Workers
-from archive_restore.settings import Format, Recommender, Settings, SimulationSettings, TrainingSettings, Units
+from archive_restore.settings import (
+    CutAction,
+    Format,
+    PlateNetwork,
+    Recommender,
+    Settings,
+    SimulationSettings,
+    TrainingSettings,
+    Units,
+)
 from archive_restore.stages.ingest import Ingested, ingest_listing
 from archive_restore.stages.scan_listing import IngestOptions, ScanListing, take_listing
 
@@ -261,6 +271,19 @@ def remove(scans: Sequence[Location], archive: Location, *, undo: bool = False, 
     return changed
 
 
+def correct(scan: Location, action: CutAction, points: Sequence[Point], archive: Location, *, page: int = 1) -> Recut:
+    """Overrules how one piece of a scan was cut. Points are x and y in the scan's pixels, as in `placements.csv`.
+
+    `keep` and `drop` take a point on the thing, `join` one on each part, and `split` a line across the piece. `whole`
+    makes the scan one piece, and `plate` finds the pieces on one that was taken whole. `undo` lifts the scan's last
+    correction, or with a point that piece's last. The next run updates the assemblies.
+    """
+    opened = Archive(archive)
+    weights = last_choices(opened).models[DEFAULT_MATERIAL.name]
+    with _job(opened, Workers(1)) as pool:
+        return correct_cut(Inventory(opened), pool, weights, os.fspath(scan), page, action, points)
+
+
 def scans(archive: Location, *, save: Location | None = None) -> list[HeldScan]:
     """Every scan that the archive holds or has held. With `save`, their own files are written into that folder."""
     inventory = Inventory(Archive(archive))
@@ -307,6 +330,7 @@ def train(
     material: str = DEFAULT_MATERIAL.name,
     settings: TrainingSettings | None = None,
     start_from: Location | None = None,
+    only: PlateNetwork | None = None,
     device: str = "auto",
     seed: int = 0,
     progress: bool = False,
@@ -318,7 +342,8 @@ def train(
         start_from = material_named(material).shipped_weights
     start = read_weights(Path(start_from)) if start_from else None
     paths = [Path(p) for p in pictures]
-    train_weights(paths, Path(out), material, settings or TrainingSettings(), start, device, seed, Progress(progress))
+    chosen = settings or TrainingSettings()
+    train_weights(paths, Path(out), material, chosen, start, device, seed, Progress(progress), only)
 
 
 def refit(

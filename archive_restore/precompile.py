@@ -11,9 +11,9 @@ from archive_restore.materials.protocol import Material
 from archive_restore.materials.registry import ALL_MATERIALS, DEFAULT_MATERIAL
 from archive_restore.materials.scorers import load_cascade
 from archive_restore.materials.weights_folders import Models
-from archive_restore.models.segmenter import load_segmenter
 from archive_restore.models.weights import ENCODER, Weights
 from archive_restore.segmentation.plates import find_pieces
+from archive_restore.stages.batch_writer import networks_of
 
 PICTURE_PX = 200
 PLATE_MARGIN_PX = 60
@@ -36,7 +36,7 @@ def _segment_a_plate(picture: np.ndarray, weights: Weights) -> None:
     margins = (PLATE_MARGIN_PX, PLATE_MARGIN_PX)
     plate = np.pad(triangle, (margins, margins, (0, 0)))
     half_size = np.ascontiguousarray(plate[::2, ::2])
-    find_pieces(plate, half_size, 2, load_segmenter(weights).cover)
+    find_pieces(plate, half_size, 2, networks_of(weights))
 
 
 def precompile() -> None:

@@ -6,19 +6,20 @@ from support import PHOTOS, pixels
 from archive_restore.errors import ScanError
 from archive_restore.geometry.raster import fill_polygon
 from archive_restore.materials.weights_folders import Models
-from archive_restore.models.segmenter import load_segmenter
 from archive_restore.segmentation.cutouts import cut_out, find_cutouts, measure
 from archive_restore.segmentation.given_masks import pieces_in_mask
+from archive_restore.segmentation.straight_sides import four_corners
 from archive_restore.simulation.conditions import Condition
 from archive_restore.simulation.damage import Damage, through_jpeg
 from archive_restore.simulation.pieces import tear_picture
 from archive_restore.simulation.plate_layout import BACKINGS, lay_out
 from archive_restore.simulation.tears import TearStyle
+from archive_restore.stages.batch_writer import networks_of
 
 
 def find(picture, mask=None):
     masked = None if mask is None else pieces_in_mask(mask)
-    return find_cutouts(np.ascontiguousarray(picture), masked, load_segmenter(Models()["torn"]).cover)
+    return find_cutouts(np.ascontiguousarray(picture), masked, networks_of(Models()["torn"]))
 
 
 def torn(picture):
@@ -123,6 +124,88 @@ def test_strips_that_fill_more_of_the_sheet_than_its_card_are_the_pieces():
         left = 14 + 52 * number
         sheet[:, left : left + 36] = text[:, 36 * number : 36 * (number + 1)]
     assert [cutout.alpha.shape for cutout in find(through_jpeg(sheet, 90)).cutouts] == [(900, 36)] * 12
+
+
+def test_strips_on_a_pale_card_under_a_lid_are_whole_and_parted_where_they_touch():
+    sheet = np.full((900, 640, 3), 255, np.uint8)
+    sheet[10:860, 10:625] = (252, 243, 175)
+    rows, columns = np.indices((900, 640))
+    middles = [60, 120, 180, 240, 300 + 0.04 * rows, 360, 440, 500, 560]  # the fifth leans on the sixth
+    strips = [(np.abs(columns - middle) < 14) & (rows > 40) & (rows < 865) for middle in middles]
+    text = np.tile(page((255,) * 3, (0,) * 3), (3, 2, 1))[:900, :640]
+    text[400:420] = 0
+    for strip in strips:
+        sheet[strip] = text[strip]
+    found = find(through_jpeg(sheet, 90))
+    assert len(found.cutouts) == len(strips)
+    assert (whole_mask(found, sheet.shape) ^ np.any(strips, 0)).sum() < 0.06 * np.sum(strips)
+
+
+def test_white_paper_under_a_white_lid_is_found():
+    truth = np.any([blob(x + y, 66) for x in (100, 260, 410) for y in (105j, 290j)], axis=0)
+    plate = np.where(truth[..., None], page((242, 242, 238), (20, 20, 20))[:, np.arange(500) % 480], np.uint8(249))
+    found = find(through_jpeg(plate, 92))
+    assert len(found.cutouts) == 6
+    assert (whole_mask(found, plate.shape) ^ truth).sum() < 0.03 * truth.sum()
+
+
+def test_a_piece_of_many_hues_is_no_chart_and_a_picture_cut_straight_is_no_ruler():
+    hues = cv2.applyColorMap(np.tile(np.arange(500) * 3 % 256, (400, 1)).astype(np.uint8), cv2.COLORMAP_HSV) // 2 + 90
+    corner = blob(200 + 150j, 130)
+    corner[:150] = corner[:, :200] = False
+    band = np.zeros_like(corner)
+    band[170:230, 100:400] = True
+    for shape, picture in ((corner, hues), (band, cv2.resize(pixels(PHOTOS[0]), (500, 400)))):
+        found = find(np.where(shape[..., None], picture, np.uint8(BACKINGS["blue"])))
+        assert len(found.cutouts) == 1
+
+
+def test_a_piece_is_taken_off_its_tab_and_a_caption_is_none():
+    rng = np.random.default_rng(0)
+    plate = np.full((750, 1000, 3), 10, np.uint8)
+    plate[250:420, 480:520] = rng.normal(36, 5, (170, 40, 1))
+    piece = blob(500 + 430j, 30, plate.shape[:2])
+    plate[piece] = 110
+    cv2.putText(plate, "P.417-R", (760, 380), 0, 1.2, (90, 90, 90), 3, cv2.LINE_AA)
+    found = find(cv2.GaussianBlur(plate, (0, 0), 0.6))
+    assert len(found.cutouts) == 1
+    assert (whole_mask(found, plate.shape) ^ piece).sum() < 0.15 * piece.sum()
+
+
+def test_straight_sides_are_ruled_again_past_small_flaws_but_a_torn_side_is_not():
+    def corners_of(mask):
+        (outline,), _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+        return four_corners(outline)
+
+    mask = np.zeros((400, 500), bool)
+    mask[100:201, 50:451] = True
+    mask[94:100, 200:215] = True
+    mask[195:201, 300:320] = False
+    assert np.allclose(np.sort_complex(corners_of(mask).round()), [50 + 100j, 50 + 200j, 450 + 100j, 450 + 200j])
+    assert corners_of(mask & ~blob(250 + 230j, 70)) is None
+
+
+def strip_of_text(width):
+    return np.tile(page((255,) * 3, (0,) * 3), (3, 1, 1))[:, 100 : 100 + width]
+
+
+@pytest.mark.parametrize("backing", [(245, 178, 234), (20, 20, 20)], ids=["pink", "black"])
+def test_a_rim_of_backing_is_taken_off_a_cropped_strip(backing):
+    rows, columns = np.indices((1200, 70))
+    truth = np.abs(columns - 35 - 4 * np.sin(rows / 150)) < 30
+    scan = np.where(truth[..., None], strip_of_text(70), np.uint8(backing))
+    found = find(through_jpeg(scan, 95))
+    assert len(found.cutouts) == 1
+    assert (whole_mask(found, scan.shape) ^ truth).sum() / (2 * len(scan)) < 0.5
+
+
+def test_print_along_the_side_of_a_strip_is_no_rim():
+    ruled = strip_of_text(70).copy()
+    ruled[:, :3] = 0
+    pictured = strip_of_text(70).copy()
+    pictured[200:700] = (200, 40, 40)
+    for scan in (ruled, pictured):
+        assert whole_mask(find(scan), scan.shape).all()
 
 
 def test_the_users_alpha_or_mask_wins():

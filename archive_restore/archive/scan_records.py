@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class Scan:
     erased: bool = False  # withdrawn, and its bytes are to go
     superseded: bool = False
     rescan: int = 0  # the content that superseded it, where that shows the same pieces
+    corrections: list[dict[str, Any]] = field(default_factory=list)  # of its cut: see `results/cut_corrections.py`
 
     # These come from a catalogue, or from the command's options.
     inventory: str = ""

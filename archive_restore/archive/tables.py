@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import struct
+from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,16 @@ if TYPE_CHECKING:
     from archive_restore.geometry.relief import Slab
 
 FORMAT = 3
+
+
+class Standing(IntEnum):
+    """How a fragment came to be cut."""
+
+    GIVEN = 0  # by a mask, an alpha or the whole scan; or before format 3
+    FOUND = 1  # on a plate
+    DOUBTFUL = 2  # on a plate, and it may be equipment
+    ADDED = 3  # by a correction; it is in use only while one keeps it
+
 
 CONTENT = np.dtype(
     [
@@ -31,6 +42,7 @@ FRAGMENT = np.dtype(
         ("centre", "<c16"),
         ("area_px", "<f8"),
         ("fringe_px", "<f8"),
+        ("standing", "u1"),  # a `Standing`
         ("length_px", "<f8"),  # the diameter of its hull
         ("slab", "?"),  # it comes from a 3D scan
         ("page", "<u2"),  # of its file, from 1. Before format 3 it reads 0: the largest, with its pixels as they are

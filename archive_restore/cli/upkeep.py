@@ -13,7 +13,9 @@ from typer import Argument, Exit, Option, Typer
 from archive_restore import api
 from archive_restore.cli.options import ArchiveUrl, AsJson, WorkerCount
 from archive_restore.cli.summaries import count, say_status, say_verified
+from archive_restore.errors import SettingsError
 from archive_restore.export.table_columns import guarded_text
+from archive_restore.settings import CutAction
 
 app = Typer()
 
@@ -58,6 +60,29 @@ def remove(
         print(f"Erased {changed}; `run` updates the assemblies, and `export` then replaces their pictures.")
     else:
         print(f"{'Took back' if undo else 'Withdrew'} {changed}; `run` updates the assemblies.")
+
+
+def _point(text: str) -> api.Point:
+    try:
+        x, y = map(float, text.split(","))
+    except ValueError as error:
+        raise SettingsError(f"{text!r} is no point: write x and y in the scan's pixels, as in 120,340") from error
+    return x, y
+
+
+@app.command()
+def correct(
+    scan: Annotated[str, Argument(help="The scan, by its file or id in placements.csv, or its path.")],
+    action: Annotated[CutAction, Argument(help="What to do with the piece.")],
+    archive: ArchiveUrl,
+    points: Annotated[list[str] | None, Argument(help="Each as X,Y in the scan's pixels.")] = None,
+    page: Annotated[int, Option(min=1, help="The page, in a file of several.")] = 1,
+) -> None:
+    """Overrule how a piece was cut: keep or drop what lies at a point, join two parts, or split along a line."""
+    done = api.correct(scan, action, [_point(text) for text in points or ()], archive, page=page)
+    removed = ", ".join(done.removed) or "nothing"
+    added = ", ".join(done.added) or "nothing"
+    print(f"Removed {removed}, and added {added}; `run` updates the assemblies.")
 
 
 @app.command()

@@ -84,7 +84,7 @@ class _Gallery:
             for place, assembly in enumerate(self.assemblies)
         }
         self._cluster_sizes = Counter(assembly.cluster for assembly in self.assemblies)
-        self._pieces_on = Counter(result.inventory.batches.fragments["content"].tolist())
+        self._pieces_on = Counter(result.inventory.batches.fragments["content"][result.inventory.shown].tolist())
         self._templates = jinja2.Environment(
             loader=jinja2.PackageLoader("archive_restore.export"), autoescape=True, undefined=jinja2.StrictUndefined
         )

@@ -49,7 +49,7 @@ def list_held_scans(inventory: Inventory) -> list[HeldScan]:
             file=scan.file,
             state=_state(scan, scan.content in inventory.batches.held),
             note=scan.reason or (f"by s{scan.rescan:016x}" if scan.rescan else ""),
-            fragments=0 if scan.reason else len(inventory.batches.fragments_of(scan.content)),
+            fragments=0 if scan.reason else len(inventory.pieces_on(scan.content)),
             inventory=scan.inventory,
             size=scan.size,
             sha256=scan.sha256,

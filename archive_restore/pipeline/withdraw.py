@@ -73,6 +73,23 @@ def _named(register: ScanRegister, name: str) -> list[Scan]:
     return by_path or by_file or _lying_at(register, url) or by_former_path
 
 
+def _named_by_id(register: ScanRegister, name: str) -> int | None:
+    content = int(name[1:], 16) if re.fullmatch(r"s[0-9a-f]{16}", name) else None
+    return content if content is not None and content in register.by_content else None
+
+
+def one_scan_named(inventory: Inventory, name: str) -> Scan:
+    """A scan that is in use."""
+    content = _named_by_id(inventory.register, name)
+    contents = {content} if content else {scan.content for scan in _named(inventory.register, name) if not scan.reason}
+    scans = [inventory.scans_of[content][0] for content in sorted(contents) if content in inventory.scans_of]
+    if not scans:
+        raise RestoreError(f"{name} is not a scan that this archive has in use")
+    if len(scans) > 1:
+        raise _ambiguous(name, scans)
+    return scans[0]
+
+
 def _with_earlier_scans(register: ScanRegister, contents: set[int]) -> set[int]:
     """These scans, and all that they are rescans of."""
     while earlier := {scan.content for scan in register.present if scan.rescan in contents} - contents:
@@ -122,8 +139,8 @@ def withdraw(inventory: Inventory, names: Sequence[str], action: Action) -> int:
     by_id: set[int] = set()
     by_name: list[Scan] = []
     for name in names:
-        if re.fullmatch(r"s[0-9a-f]{16}", name) and int(name[1:], 16) in register.by_content:
-            by_id.add(int(name[1:], 16))
+        if content := _named_by_id(register, name):
+            by_id.add(content)
         elif found := _named(register, name):
             by_name += found
         else:

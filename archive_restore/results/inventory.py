@@ -17,12 +17,14 @@ import numpy as np
 from archive_restore.archive.archive import Archive
 from archive_restore.archive.scan_records import Scan
 from archive_restore.archive.segments import Segment
-from archive_restore.archive.tables import PERSPECTIVE
+from archive_restore.archive.tables import PERSPECTIVE, Standing
 from archive_restore.materials.planning import Claim, Shapes
 from archive_restore.materials.registry import ALL_MATERIALS
+from archive_restore.results.cut_corrections import Corrected, apply_corrections
 from archive_restore.results.fragment_reader import FragmentReader, find_ids
 from archive_restore.results.key_index import KeyIndex, key_number
 from archive_restore.results.perspectives import PERSPECTIVES, Straightenings, straightenings_of
+from archive_restore.results.recurring_things import are_recurring
 from archive_restore.results.repeats import Mapped, choose_stand_ins, read_links, rescaled_dpi
 from archive_restore.results.scan_batches import ScanBatches, read_register
 from archive_restore.results.scan_shelf import ScanGroups, ScanShelf
@@ -125,7 +127,7 @@ class Inventory:
     @cached_property
     def stand_ins(self) -> dict[int, Mapped]:
         """By the id of each fragment that is matched as another, because both show one piece."""
-        return choose_stand_ins(self.links, self.batches, self.register)
+        return choose_stand_ins(self.links, self.batches, self.register, self.corrected.out)
 
     def stand_in(self, fragment: int) -> Mapped:
         """Itself, if no other stands in for it."""
@@ -150,11 +152,44 @@ class Inventory:
         return self._cut_from(np.array(self.lost, np.uint64))
 
     @cached_property
+    def corrected(self) -> Corrected:
+        return apply_corrections(self.batches, self.register.chosen(self.register.is_corrected))
+
+    @cached_property
+    def _is_cut(self) -> np.ndarray:
+        """Which stored fragments are in a usable scan, as its user has corrected that."""
+        is_cut = self._cut_from(self.register.contents[self._is_usable])
+        is_cut[list(self.corrected.out)] = False
+        return is_cut
+
+    @cached_property
+    def recurring(self) -> np.ndarray:
+        """The places of the stored fragments that lie on so many plates that they are equipment."""
+        fragments = self.batches.fragments
+        places = np.flatnonzero(self._is_cut & (fragments["standing"] != Standing.GIVEN))
+        is_kept = np.isin(places, list(self.corrected.kept))
+        return places[are_recurring(fragments[places], self.matched_as[places], is_kept)] if len(places) else places
+
+    @cached_property
     def shown(self) -> np.ndarray:
-        """Which stored fragments are in a usable scan, and are not matched by the pixels of a lost one."""
+        """Which stored fragments are pieces in a usable scan, and are not matched by the pixels of a lost one."""
         ids, first = np.unique(self.batches.fragments["id"], return_index=True)
         is_unreadable = np.isin(self.matched_as, ids[self.in_lost_scans[first]])
-        return self._cut_from(self.register.contents[self._is_usable]) & ~is_unreadable
+        shown = self._is_cut & ~is_unreadable
+        shown[self.recurring] = False
+        return shown
+
+    def pieces_on(self, content: int) -> np.ndarray:
+        """The places of the fragments of a scan, in use or not, as its user has corrected them."""
+        places = self.batches.fragments_of(content)
+        return places[[place not in self.corrected.out for place in places.tolist()]] if self.corrected.out else places
+
+    def recut_ids(self, content: int) -> list[int]:
+        """The ids of those pieces if the scan has been corrected; otherwise nothing."""
+        places = self.batches.fragments_of(content).tolist()
+        if not any(place in self.corrected.out or place in self.corrected.kept for place in places):
+            return []
+        return sorted(self.batches.fragments["id"][self.pieces_on(content)].tolist())
 
     @cached_property
     def live(self) -> np.ndarray:
@@ -230,7 +265,7 @@ class Inventory:
         found = {}
         for place in self._places_matched_as.rows_of(own_id).tolist():
             fragment, content, origin, *_ = fragments.item(place)
-            for scan in self.scans_of[content]:
+            for scan in self.scans_of[content] if self.shown[place] else ():
                 found[fragment != own_id, scan.file, origin.real, origin.imag] = Sighting(scan, place)
         return [found[key] for key in sorted(found)]
 

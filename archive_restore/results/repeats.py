@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +52,9 @@ def read_links(archive: Archive) -> np.ndarray:
     return np.concatenate([np.empty(0, SAME_PIECE), *archive.segments.read(segments, "links")])
 
 
-def _standings(ids: np.ndarray, batches: ScanBatches, register: ScanRegister) -> dict[int, _Standing]:
+def _standings(
+    ids: np.ndarray, batches: ScanBatches, register: ScanRegister, out: Container[int]
+) -> dict[int, _Standing]:
     """A fragment that has been erased has none."""
     found: dict[int, _Standing] = {}
     for place in np.flatnonzero(np.isin(batches.fragments["id"], ids)).tolist():
@@ -60,7 +62,7 @@ def _standings(ids: np.ndarray, batches: ScanBatches, register: ScanRegister) ->
         scans = [scan for scan in register.by_content[content] if not scan.moved]
         numbers = {number.casefold() for scan in scans for number in scan.inventory.split("; ") if number}
         standing = _Standing(
-            in_use=any(scan.in_use for scan in scans),
+            in_use=place not in out and any(scan.in_use for scan in scans),
             at_its_path=not any(map(register.is_displaced, scans)),
             revision=int(batches.revisions[batches.fragment_batches[place]]),
             area_px=area_px,
@@ -101,11 +103,13 @@ def _reach(root: int, neighbours: Mapping[int, list[tuple[int, Mapped]]]) -> dic
     return found
 
 
-def choose_stand_ins(links: np.ndarray, batches: ScanBatches, register: ScanRegister) -> dict[int, Mapped]:
-    """For each fragment that another stands in for, that other."""
+def choose_stand_ins(
+    links: np.ndarray, batches: ScanBatches, register: ScanRegister, out: Container[int]
+) -> dict[int, Mapped]:
+    """For each fragment that another stands in for, that other. `out` are the places of those corrected out of use."""
     if not len(links):
         return {}
-    standings = _standings(np.r_[links["a"], links["b"]], batches, register)
+    standings = _standings(np.r_[links["a"], links["b"]], batches, register, out)
     neighbours: dict[int, list[tuple[int, Mapped]]] = defaultdict(list)
     for a, b, rotation, translation in links.tolist():
         if not _catalogued_apart(standings.get(a), standings.get(b)):

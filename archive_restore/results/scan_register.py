@@ -30,6 +30,7 @@ _ROW = np.dtype(
         ("in_use", "?"),
         ("erased", "?"),
         ("stated", "?"),  # the user has given its resolution or its material
+        ("corrected", "?"),
     ]
 )
 
@@ -37,7 +38,8 @@ _ROW = np.dtype(
 def _row_of(scan: Scan) -> tuple[int | str, ...]:
     names = key_number(scan.url), key_number(scan.file)
     is_stated = bool(scan.dpi or scan.material)
-    return *names, scan.content, scan.change[:1], not scan.reason, scan.moved, scan.in_use, scan.erased, is_stated
+    state = not scan.reason, scan.moved, scan.in_use, scan.erased
+    return *names, scan.content, scan.change[:1], *state, is_stated, bool(scan.corrections)
 
 
 def _last(rows: np.ndarray) -> int | None:
@@ -56,6 +58,7 @@ def with_details_of(scan: Scan, earlier: Scan) -> Scan:
 def _read_again(scan: Scan, earlier: Scan, content_there: int | None) -> Scan:
     """A known scan stays as it was, wherever it turns up; but put back over its own rescan, it is in use again."""
     scan = replace(with_details_of(scan, earlier), withdrawn=earlier.withdrawn, erased=earlier.erased)
+    scan = replace(scan, corrections=earlier.corrections)
     if earlier.rescan and earlier.url != scan.url and earlier.rescan != content_there:
         return replace(scan, superseded=True, rescan=earlier.rescan)
     return scan
@@ -158,6 +161,7 @@ class ScanRegister:
         is_here = self._counts & ~rows["moved"]
         self.is_present = last_of_each(is_here, self.contents, rows["file"])
         self.is_stated = rows["stated"].copy()
+        self.is_corrected = self.is_present & rows["corrected"]
         self.is_in_use = last_of_each(self._counts & rows["in_use"], self.contents, rows["file"])
         self.erased: set[int] = set(self.contents[is_here & rows["erased"]].tolist())
 

@@ -11,19 +11,28 @@ import cv2
 import numpy as np
 from numba import njit
 
-from archive_restore.segmentation.morphology import local_range
+from archive_restore.segmentation.morphology import local_range, square
 
 SAMPLES_ACROSS = 80  # the backing is fitted to a grid of about this many samples a side
 BORDER_DEPTH = 3  # samples
 BORDER_SAMPLES = 300  # about this many are compared, each with each
 LEAST_BORDER_SHARE = 0.15  # that a colour must take up to be tried as the backing
+LEAST_BESIDE_SHARE = 0.15  # of the backing beside the pieces; a colour that shows on less is a frame or a table,
+MOUNT_BESIDE_SHARE = 0.5  # if another shows on this much
 MOST_COLOURS = 2  # that are tried
 MOST_CALM_RANGE = 24  # a sample whose neighbours differ by more lies on an edge or in a texture
-SHADING_DEGREES = (1, 2, 2, 2, 4, 4, 4)  # of the polynomial that follows the shading, in each round of its fit
+SHADING_DEGREES = (1, 1, 2, 2, 2, 4, 4, 4)  # of the polynomial that follows the shading, in each round of its fit
+BORDER_ROUNDS = 2
 LEAST_FIT_SAMPLES = 20
 RIDGE = 1e-5  # for each sample; it holds the polynomial down where no backing shows
 NOISE_PER_MEDIAN = np.array([1.5, 1.1])  # the spread for a median departure of 1, in brightness and in hue
 COLOURFUL = 25  # a backing whose channels differ by this much is twice as likely as a grey one
+STROKE_PX = 7  # a dark mark is writing if it is thinner than this,
+STROKE_LEVELS = 40  # and this much darker than its ground
+WRITTEN_SHARE = 0.01  # a colour with this much writing on it is half as likely to be the backing
+LEAST_HUE_STEP = 6  # a scanner's fringes and JPEG leave less than this
+LEAST_WHITE = 200
+FAINT_BRIGHTNESS = 35
 FOREIGN = 24  # a colour this far from the backing's, in any light, is something else
 DEEPEST_SHADOW = 0.4  # of the backing's brightness
 BRIGHTEST_GLARE = 1.15
@@ -49,16 +58,33 @@ class _Fit(NamedTuple):
     shows: np.ndarray  # which samples lie on the surface
 
 
-def find_backing(soft: np.ndarray) -> Backing | None:
-    """The plain colour that runs round the border of a slightly blurred scan, or None if no colour does."""
+def find_backing(soft: np.ndarray, beside_pieces: np.ndarray) -> Backing | None:
+    """The plain colour that runs round the border of a slightly blurred scan, or None if no colour does.
+
+    In a frame or on a mount, it is the colour that shows `beside_pieces`, which is a mask.
+    """
     samples = _sample(soft).astype(np.float32)
     calm = _are_calm(_sample(local_range(cv2.cvtColor(soft, cv2.COLOR_RGB2GRAY))))
     border = np.ones(calm.shape, bool)
     border[BORDER_DEPTH:-BORDER_DEPTH, BORDER_DEPTH:-BORDER_DEPTH] = False
-    fits = [_fit_shading(samples, calm, colour) for colour in _border_colours(samples, calm, border)]
-    if not fits:
-        return None
-    best = max(fits, key=lambda fit: _likelihood(fit, border))
+    best = _best_fit(soft, samples, calm, border)
+    beside = _sample(beside_pieces) > 0
+    if beside.sum() >= LEAST_FIT_SAMPLES and not (best and best.shows[beside].mean() > LEAST_BESIDE_SHARE):
+        mount = _best_fit(soft, samples, calm, beside)
+        if mount and mount.shows[beside].mean() > MOUNT_BESIDE_SHARE and _writing(mount, _colours_written_on(soft)) < 1:
+            return _as_backing(mount, beside, soft)
+    return best and _as_backing(best, border, soft)
+
+
+def _best_fit(soft: np.ndarray, samples: np.ndarray, calm: np.ndarray, border: np.ndarray) -> _Fit | None:
+    fits = [_fit_shading(samples, calm, border, colour) for colour in _border_colours(samples, calm, border)]
+    if len(fits) < 2:
+        return next(iter(fits), None)
+    written_on = _colours_written_on(soft)
+    return max(fits, key=lambda fit: _likelihood(fit, border, written_on))
+
+
+def _as_backing(best: _Fit, border: np.ndarray, soft: np.ndarray) -> Backing:
     colours = cv2.resize(np.clip(best.surface + 0.5, 0, 255).astype(np.uint8), soft.shape[1::-1])
     return Backing(colours, best.noise, best.shows[border].mean())
 
@@ -89,7 +115,26 @@ def _are_alike(colours: np.ndarray) -> np.ndarray:
     return (np.abs(departure.brighter) < 5 + 0.06 * colours @ _LUMA) & (departure.hue < 8)
 
 
-def _are_distinct(colours: np.ndarray, backing: np.ndarray) -> np.ndarray:
+def differ_in_hue(colours: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Whether each colour could not be the other one in any light."""
+    is_far = np.abs(colours - other).max(-1) > FOREIGN  # near black, hue means nothing
+    return is_far & (_departure(colours, other).hue > LEAST_HUE_STEP)
+
+
+def untinting(backing: np.ndarray, paper: np.ndarray) -> np.ndarray:
+    """A matrix for `cv2.transform`: to 255 for the paper in any light and for black ink, and to 0 for the backing."""
+    along_paper = paper / np.linalg.norm(paper)
+    tint = backing - (backing @ along_paper) * along_paper
+    return np.r_[-255 * tint / (tint @ tint), 255][None]
+
+
+def is_told_only_by_hue(backing: np.ndarray, paper: np.ndarray) -> bool:
+    """As a pale card is from white paper. The writing is then a far stronger edge than the paper's own."""
+    is_white = np.ptp(paper) < FOREIGN and paper.min() > LEAST_WHITE
+    return bool(is_white and differ_in_hue(backing, paper) and abs((backing - paper) @ _LUMA) < FAINT_BRIGHTNESS)
+
+
+def are_distinct(colours: np.ndarray, backing: np.ndarray) -> np.ndarray:
     """Whether each colour is too far from a backing to be more of it, in another light."""
     departure = _departure(colours, backing)
     return (np.abs(departure.brighter) > 12 + 0.2 * backing @ _LUMA) | (departure.hue > 16)
@@ -109,7 +154,7 @@ def _border_colours(samples: np.ndarray, calm: np.ndarray, border: np.ndarray) -
             return
         colour = np.median(remaining[commonest], axis=0)
         yield colour
-        remaining = remaining[_are_distinct(remaining, colour)]
+        remaining = remaining[are_distinct(remaining, colour)]
 
 
 @lru_cache(maxsize=8)
@@ -130,15 +175,18 @@ def _are_within_noise(departure: _Departure, noise: np.ndarray) -> np.ndarray:
     return (np.abs(departure.brighter) < most_brighter) & (departure.hue < most_hue)
 
 
-def _fit_shading(samples: np.ndarray, calm: np.ndarray, colour: np.ndarray) -> _Fit:
-    """A smooth surface through the samples of about `colour`. Each round fits it to those that lay on the last."""
+def _fit_shading(samples: np.ndarray, calm: np.ndarray, border: np.ndarray, colour: np.ndarray) -> _Fit:
+    """A smooth surface through the samples of about `colour`. Each round fits it to those that lay on the last.
+
+    The first rounds keep to the border, or paper of nearly the backing's colour would draw the surface to itself.
+    """
     height, width = calm.shape
     colours = samples.reshape(-1, 3)
     surface = np.broadcast_to(colour, colours.shape)
     noise = _first_noise(colour)
-    for degree in SHADING_DEGREES:
+    for number, degree in enumerate(SHADING_DEGREES):
         shows = _are_within_noise(_departure(colours, surface), noise)
-        used = np.flatnonzero(shows & calm.ravel())
+        used = np.flatnonzero(shows & calm.ravel() & (border.ravel() | (number >= BORDER_ROUNDS)))
         if len(used) < LEAST_FIT_SAMPLES:
             break
         surface = _ridge_fit(_polynomial_terms(height, width, degree), colours, used)
@@ -154,10 +202,23 @@ def _ridge_fit(terms: np.ndarray, colours: np.ndarray, used: np.ndarray) -> np.n
     return (terms @ coefficients).astype(np.float32)
 
 
-def _likelihood(fit: _Fit, border: np.ndarray) -> float:
-    """Pieces can take up more of the border than their card does; but paper is pale, and card is coloured."""
+def _colours_written_on(soft: np.ndarray) -> np.ndarray:
+    """For each sample, the colour round the stroke that it lies on; NaN if it lies on none."""
+    ground = _sample(cv2.morphologyEx(soft, cv2.MORPH_CLOSE, square(STROKE_PX))).astype(np.float32)
+    is_stroke = (ground - _sample(soft)).min(2, keepdims=True) > STROKE_LEVELS
+    return np.where(is_stroke, ground, np.float32(np.nan))
+
+
+def _writing(fit: _Fit, written_on: np.ndarray) -> float:
+    """How much there is on this surface, in units of `WRITTEN_SHARE`."""
+    is_written_on = np.abs(written_on - fit.surface).max(2) < FOREIGN
+    return float(is_written_on.sum() / max(fit.shows.sum(), 1) / WRITTEN_SHARE)
+
+
+def _likelihood(fit: _Fit, border: np.ndarray, written_on: np.ndarray) -> float:
+    """Pieces can take up more of the border than their card does; but card is coloured, and paper is written on."""
     colourfulness = np.ptp(fit.surface.mean((0, 1))) / COLOURFUL
-    return fit.shows[border].mean() * fit.shows.mean() * (1 + colourfulness)
+    return fit.shows[border].mean() * fit.shows.mean() * (1 + colourfulness) / (1 + _writing(fit, written_on))
 
 
 @njit(cache=True, fastmath=True)

@@ -9,7 +9,7 @@ import numpy as np
 import xxhash
 
 from archive_restore.errors import ScanError
-from archive_restore.segmentation.detections import Cover, Cutout, Detections
+from archive_restore.segmentation.detections import Cutout, Detections, PlateNetworks
 from archive_restore.segmentation.given_masks import LEAST_AREA_PX, pieces_in_alpha
 from archive_restore.segmentation.morphology import HALF_COVERED, above, disc
 from archive_restore.segmentation.plate_previews import draw_preview
@@ -27,7 +27,7 @@ class Measures(NamedTuple):
     hull: np.ndarray
 
 
-def find_cutouts(pixels: np.ndarray, masked: list[Cutout] | None, cover: Cover) -> Detections:
+def find_cutouts(pixels: np.ndarray, masked: list[Cutout] | None, networks: PlateNetworks) -> Detections:
     """The pieces of the user's mask file win, then the scan's own alpha; without either, it is taken for a plate."""
     given = masked or pieces_in_alpha(pixels)
     if len(given) == 1 and not masked:  # the scan is its own preview
@@ -38,7 +38,7 @@ def find_cutouts(pixels: np.ndarray, masked: list[Cutout] | None, cover: Cover) 
 
     colours = _without_alpha(pixels)
     small, shrink = small_copy(colours)
-    found = Detections(given) if given else find_pieces(colours, small, shrink, cover)
+    found = Detections(given) if given else find_pieces(colours, small, shrink, networks)
     found.preview = draw_preview(small, shrink, found)
     return found
 

@@ -12,6 +12,12 @@ from archive_restore.errors import ScanError
 
 MAX_PIECES = 5000
 Cover = Callable[[np.ndarray, np.ndarray], np.ndarray]  # a scan and its bare backing -> how much covers each pixel
+Survey = Callable[[np.ndarray], np.ndarray]  # a view of a plate -> what each place shows, at half the size
+
+
+class PlateNetworks(NamedTuple):
+    cover: Cover
+    survey: Survey
 
 
 class Box(NamedTuple):
@@ -33,6 +39,7 @@ class Cutout:
     left: int
     top: int
     fringe_px: float = 0  # how deep the backing's colour has bled into its edge
+    is_doubtful: bool = False  # it may be equipment
 
     @property
     def box(self) -> Box:
@@ -58,6 +65,10 @@ class Detections:
     def note_whole(self, what: str, pixels: np.ndarray) -> None:
         height, width = pixels.shape[:2]
         self.notes.append(Note(what, Box(0, 0, width, height), set_aside=True))
+
+
+def whole_scan(pixels: np.ndarray) -> Cutout:
+    return Cutout(np.full(pixels.shape[:2], 255, np.uint8), 0, 0)
 
 
 def check_count(pieces: int) -> None:

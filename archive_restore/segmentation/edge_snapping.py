@@ -30,13 +30,20 @@ OUT_OF_REACH = -9.0  # the score of a profile's ends, where no step can be measu
 PEAK_FLOOR = 0.4  # the share of a step that its neighbours must exceed to draw the edge towards them
 
 
-def snap_to_edge(pixels: np.ndarray, rough: np.ndarray, shrink: int, noise: float) -> np.ndarray:
-    """`rough` is a closed curve in the scan's pixels, found on a copy `shrink` times smaller."""
+def snap_to_edge(
+    pixels: np.ndarray, rough: np.ndarray, shrink: int, noise: float, recolouring: np.ndarray | None = None
+) -> np.ndarray:
+    """`rough` is a closed curve in the scan's pixels, found on a copy `shrink` times smaller.
+
+    `recolouring` is a matrix for `cv2.transform` that brings the edge out.
+    """
     spacing_px = SAMPLE_SPACING * shrink
     curve = resampled(smoothed(rough, ROUGH_SMOOTHING), max(spacing_px, 1.0))
     normals = inward_normals(curve, NORMAL_REACH)
     spots = curve[:, None] + normals[:, None] * spacing_px * np.arange(-OUTWARD, INWARD)
     profiles = [_sample_at(pixels, part) for part in np.array_split(spots, len(spots) // PROFILES_AT_ONCE + 1)]
+    if recolouring is not None:
+        profiles = [cv2.transform(part, recolouring) for part in profiles]
     steps = _colour_steps(cv2.blur(np.concatenate(profiles), (1, 3)))
     offsets = _refine_path(steps, _best_path(_edge_scores(steps, noise)))
     snapped = smoothed(curve + normals * offsets * spacing_px, SNAPPED_SMOOTHING)

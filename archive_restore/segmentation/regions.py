@@ -53,10 +53,18 @@ class Region:
     def area_px(self) -> int:
         return cv2.countNonZero(self.mask)
 
+    @property
+    def solidity(self) -> float:
+        """How much of its convex hull it fills."""
+        return cv2.contourArea(self.outline) / max(cv2.contourArea(cv2.convexHull(self.outline)), 1)
+
     def box(self, zoom: int = 1) -> Box:
         """Without the margin."""
         height, width = self.mask.shape
         return Box((self.left + 1) * zoom, (self.top + 1) * zoom, (width - 2) * zoom, (height - 2) * zoom)
+
+    def holds(self, point: complex) -> bool:
+        return cv2.pointPolygonTest(self.outline, (point.real - self.left, point.imag - self.top), False) >= 0
 
     def border_share(self, picture: np.ndarray) -> float:
         """How much of the outline is the picture's border."""

@@ -1,4 +1,4 @@
-"""Tells rulers, colour charts and labels from pieces. They are made things: four straight sides at right angles."""
+"""What is shaped like a ruler, a colour chart or a label. They are made things, with straight sides at right angles."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from archive_restore.segmentation.morphology import as_complex, local_range
-from archive_restore.segmentation.regions import Region
+from archive_restore.segmentation.morphology import above, as_complex, depth_px, local_range
+from archive_restore.segmentation.regions import Region, connected_regions
 
 PIECE = ""
 RULER = "ruler"
@@ -43,6 +43,7 @@ COLOUR_SAMPLES = 4000  # at most, about
 FLAT_LEVELS = 14  # a pixel whose neighbours differ by less lies in a flat patch
 PLAIN_LEVELS = 20  # a pixel this near the object's median has its ground colour
 PLAIN_SHARE = 0.45  # a label has more of its ground colour than this, and a chart of greys less
+PICTURED_SHARE = 0.25
 CHART_FLAT_SHARE = 0.2
 GREY_CHART_FLAT_SHARE = 0.7
 VIVID_LEVELS = 60  # between a colour's highest and lowest channel
@@ -50,9 +51,20 @@ HUE_BIN = 23  # of OpenCV's 180, which makes eight hues
 HUE_SHARE = 0.012  # of the object, for a hue to count
 CHART_HUES = 5
 CRISP_CHART_HUES = 4
+LEAST_PATCHES = 8
+LEAST_PATCH_PX = 50
+PATCH_BOX_FILL = 0.85
+
+INK_LEVELS = 50  # from the ground colour
+EDGE_PX = 2  # where the backing's colour may still show
+MARGIN_SHARE = 0.04  # of a label's shorter side
+LEAST_INK_SHARE = 0.01
+MOST_MARGIN_INK_SHARE = 0.004
 
 ALIKE_LOG_SIZE = 0.45  # objects are alike if their sides differ by less than this,
 ALIKE_LEVELS = 40  # and their colours by less than this
+SAME_LOG_SIZE = 0.25  # or by less than this, in any colours
+LEAST_SHREDS = 8  # of one colour and width, whatever their lengths
 LEAST_ALIKE = 3
 ALIKE_AREA_SHARE = 0.5  # of all the objects
 
@@ -75,21 +87,42 @@ class _Look:
     rectangle: _Rectangle
     area_px: int
     colour: np.ndarray
+    is_pictured: bool
+    has_margins: bool
 
 
-def classify(picture: np.ndarray, regions: Sequence[Region]) -> list[str]:
-    """What each region of a plate is. Like objects that make up most of it are pieces, however square."""
+class Shape(NamedTuple):
+    kind: str
+    colour: np.ndarray
+    is_one_of_many: bool
+    is_pictured: bool  # it has neither a plain ground nor flat patches, as all equipment has
+    has_margins: bool  # it is written on, but nowhere near its edge; the writing on a piece runs off it
+
+
+def classify(picture: np.ndarray, regions: Sequence[Region]) -> list[Shape]:
+    """What each region of a plate is shaped like. Like objects that make up most of it are pieces, however square."""
     looks = [_look_at(picture, region) for region in regions]
     log_sides = np.log([(look.rectangle.short_px, look.rectangle.long_px) for look in looks])
     colours = np.array([look.colour for look in looks])
     areas_px = np.array([look.area_px for look in looks])
-    kinds = []
+    shapes = []
     for look, own_log_sides in zip(looks, log_sides, strict=True):
-        alike_in_size = np.abs(log_sides - own_log_sides).max(1) < ALIKE_LOG_SIZE
-        alike = alike_in_size & (np.abs(colours - look.colour).max(1) < ALIKE_LEVELS)
+        size_apart = np.abs(log_sides - own_log_sides).max(1)
+        alike_in_colour = np.abs(colours - look.colour).max(1) < ALIKE_LEVELS
+        alike = size_apart < np.where(alike_in_colour, ALIKE_LOG_SIZE, SAME_LOG_SIZE)
         is_one_of_many = alike.sum() >= LEAST_ALIKE and areas_px[alike].sum() > ALIKE_AREA_SHARE * areas_px.sum()
-        kinds.append(PIECE if is_one_of_many else look.kind)
-    return kinds
+        cut_alike = alike_in_colour & (np.abs(log_sides[:, 0] - own_log_sides[0]) < SAME_LOG_SIZE)
+        is_one_of_many |= cut_alike.sum() >= LEAST_SHREDS
+        shapes.append(
+            Shape(
+                PIECE if is_one_of_many else look.kind,
+                look.colour,
+                bool(is_one_of_many),
+                look.is_pictured,
+                look.has_margins,
+            )
+        )
+    return shapes
 
 
 def _look_at(picture: np.ndarray, region: Region) -> _Look:
@@ -98,12 +131,23 @@ def _look_at(picture: np.ndarray, region: Region) -> _Look:
     pixels = region.crop(picture)
     colours = _sample(pixels, region)
     median_colour = np.median(colours, axis=0)
+    flat_share = (_sample(local_range(pixels), region).max(1) < FLAT_LEVELS).mean()
+    plain_share = (np.abs(colours - median_colour).max(1) < PLAIN_LEVELS).mean()
     kind = PIECE
     if _may_be_made(rectangle, region.area_px, plate_px):
-        flat_share = (_sample(local_range(pixels), region).max(1) < FLAT_LEVELS).mean()
-        plain_share = (np.abs(colours - median_colour).max(1) < PLAIN_LEVELS).mean()
         kind = _kind_of_made_thing(rectangle, region.area_px, plate_px, _Face(colours, flat_share, plain_share))
-    return _Look(kind, rectangle, region.area_px, median_colour)
+    is_pictured = bool(max(flat_share, plain_share) < PICTURED_SHARE)
+    has_margins = plain_share > PLAIN_SHARE and _has_margins(pixels, region, median_colour, rectangle.short_px)
+    return _Look(kind, rectangle, region.area_px, median_colour, is_pictured, bool(has_margins))
+
+
+def _has_margins(pixels: np.ndarray, region: Region, ground: np.ndarray, short_px: float) -> bool:
+    ink = ~cv2.inRange(pixels, ground - INK_LEVELS, ground + INK_LEVELS)
+    depths_px = depth_px(region.mask)
+    within = above(depths_px, EDGE_PX)
+    middle = above(depths_px, EDGE_PX + max(MARGIN_SHARE * short_px, 1))
+    is_written_on = cv2.mean(ink, middle)[0] > 255 * LEAST_INK_SHARE
+    return is_written_on and cv2.mean(ink, within & ~middle)[0] < 255 * MOST_MARGIN_INK_SHARE
 
 
 def _sample(pixels: np.ndarray, region: Region) -> np.ndarray:
@@ -160,6 +204,24 @@ def _kind_of_made_thing(rectangle: _Rectangle, area_px: int, plate_px: int, face
 def _has_colour_patches(rectangle: _Rectangle, face: _Face) -> bool:
     least_hues = CRISP_CHART_HUES if rectangle.straightness[0] > CRISP_STRAIGHTNESS else CHART_HUES
     return face.flat_share > CHART_FLAT_SHARE and _hue_count(face.colours) >= least_hues
+
+
+def shows_a_chart(picture: np.ndarray, region: Region) -> bool:
+    """Whether it has many flat rectangles of one size, in many hues. Its own outline may be anything."""
+    pixels = region.crop(picture)
+    flat = cv2.inRange(local_range(pixels), (0, 0, 0), (FLAT_LEVELS,) * 3) & region.mask
+    patches = [part for part in connected_regions(flat, LEAST_PATCH_PX) if _is_rectangle(part)]
+    if len(patches) < LEAST_PATCHES:
+        return False
+    log_areas = np.log([patch.area_px for patch in patches])
+    are_usual = np.abs(log_areas - np.median(log_areas)) < ALIKE_LOG_SIZE
+    colours = np.array([cv2.mean(patch.crop(pixels), patch.mask)[:3] for patch in patches]).astype(np.uint8)
+    return are_usual.sum() >= LEAST_PATCHES and _hue_count(colours[are_usual]) >= CRISP_CHART_HUES
+
+
+def _is_rectangle(region: Region) -> bool:
+    _, (width, height), _ = cv2.minAreaRect(region.outline)
+    return cv2.contourArea(region.outline) > PATCH_BOX_FILL * width * height
 
 
 def _hue_count(colours: np.ndarray) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,6 +17,7 @@ from archive_restore.archive.tables import (
     CONTENT,
     FRAGMENT,
     SIGNATURE_WIDTH,
+    Standing,
     pack_json,
     pack_mask,
     pack_slab,
@@ -24,11 +25,11 @@ from archive_restore.archive.tables import (
 )
 from archive_restore.models.weights import Weights
 from archive_restore.readers.file_names import solid_kind
+from archive_restore.segmentation.detections import Cutout, PlateNetworks
 
 if TYPE_CHECKING:
     from archive_restore.geometry.relief import Slab
     from archive_restore.readers.decode import Decoded
-    from archive_restore.segmentation.detections import Cutout
     from archive_restore.segmentation.slab_sheets import Sheet
 
 # Ragged columns. For a 3D scan, `files` holds the picture of its fronts, and `solids` the file.
@@ -64,13 +65,32 @@ def _cover(weights: Weights, pixels: np.ndarray, backing: np.ndarray) -> np.ndar
     return load_segmenter(weights).cover(pixels, backing)
 
 
+def _survey(weights: Weights, view: np.ndarray) -> np.ndarray:
+    from archive_restore.models.surveyor import load_surveyor
+
+    return load_surveyor(weights).survey(view)
+
+
+def networks_of(weights: Weights) -> PlateNetworks:
+    """Each is loaded when it is first used."""
+    return PlateNetworks(partial(_cover, weights), partial(_survey, weights))
+
+
+def _standing(cutout: Cutout) -> Standing:
+    if cutout.is_doubtful:
+        return Standing.DOUBTFUL
+    return Standing.FOUND if cutout.fringe_px else Standing.GIVEN
+
+
 class _Fragment(NamedTuple):
     record: tuple[Any, ...]  # of `FRAGMENT`
     signature: np.ndarray
     rows: dict[str, np.ndarray]
 
 
-def _fragment(content: int, page: int, decoded: Decoded, cutout: Cutout, slab: Slab | None) -> _Fragment:
+def _fragment(
+    content: int, page: int, decoded: Decoded, cutout: Cutout, slab: Slab | None, standing: Standing
+) -> _Fragment:
     from archive_restore.geometry.curves import diameter
     from archive_restore.matching.same_piece import signature
     from archive_restore.segmentation.cutouts import id_of, measure
@@ -88,6 +108,7 @@ def _fragment(content: int, page: int, decoded: Decoded, cutout: Cutout, slab: S
         "area_px": area_px,
         "fringe_px": cutout.fringe_px,
         "length_px": diameter(hull),
+        "standing": standing,
         "slab": bool(slab),
         "page": page,
         "dpi": decoded.dpi,
@@ -125,14 +146,16 @@ class BatchWriter:
         if sheet:
             pages: Iterable[FoundPage] = [FoundPage(1, decode(data), sheet.found)]
         else:
-            pages = find_on_pages(data, files.companion, partial(_cover, weights))
+            pages = find_on_pages(data, files.companion, networks_of(weights))
         for page, decoded, found in pages:
             notes += [{"content": scan.content, "page": page, **vars(note)} for note in found.notes]
             if found.preview:
                 previews[page] = found.preview
             if decoded:
                 cuts = zip_longest(found.cutouts, sheet.slabs if sheet else ())
-                fragments += [_fragment(scan.content, page, decoded, cutout, slab) for cutout, slab in cuts]
+                fragments += [
+                    _fragment(scan.content, page, decoded, cutout, slab, _standing(cutout)) for cutout, slab in cuts
+                ]
                 tags.add(decoded.dpi)
             # A later page takes the first one's reading away, since one ruler cannot measure them all.
             ruler = (
@@ -143,6 +166,21 @@ class BatchWriter:
         self._notes += notes
         common_dpi = tags.pop() if len(tags) == 1 else 0
         self._contents.append((scan.content, common_dpi, bool(previews), *ruler))
+        self._keep_files(kept)
+
+    def add_recut(
+        self, stored: np.void, files: ScanFiles, page: int, decoded: Decoded, cutouts: Sequence[Cutout]
+    ) -> None:
+        """Further fragments of a stored scan. Its files are stored again, since fragments are cut from their batch.
+
+        `stored` is its row of `CONTENT`.
+        """
+        content, dpi, _, *ruler = stored.item()
+        self._fragments += [_fragment(content, page, decoded, cutout, None, Standing.ADDED) for cutout in cutouts]
+        self._contents.append((content, dpi, False, *ruler))
+        self._keep_files({"files": files.data, "mask_files": files.companion})
+
+    def _keep_files(self, kept: Mapping[str, bytes | None]) -> None:
         for column in ROW_FOR_EACH_SCAN:
             self._rows[column].append(np.frombuffer(kept.get(column) or b"", np.uint8))
 

@@ -95,15 +95,16 @@ def _wanted_trials(inventory: Inventory) -> dict[str, _Trial]:
     """By name."""
     trials = {}
     for front_content, back_content in inventory.side_pairs.tolist():
-        fronts = inventory.batches.fragments_of(front_content)
-        backs = inventory.batches.fragments_of(back_content)
+        fronts = inventory.pieces_on(front_content)
+        backs = inventory.pieces_on(back_content)
         if len(fronts) and len(backs):
             front_dpi = inventory.dpi[fronts[0]]
             back_dpi = inventory.dpi[backs[0]]
             # A ruler's resolution holds only where the ruler lies, if the camera leans.
             by_ruler = not np.isnan([inventory.ruler_of(front_content), inventory.ruler_of(back_content)]).all()
             scale = back_dpi / front_dpi if front_dpi and back_dpi and not by_ruler else None
-            name = digest((front_content, back_content), scale)[:NAME_DIGITS]
+            recuts = [inventory.recut_ids(content) for content in (front_content, back_content)]
+            name = digest((front_content, back_content), scale, *filter(None, recuts))[:NAME_DIGITS]
             trials[name] = _Trial(fronts, backs, scale)
     return trials
 

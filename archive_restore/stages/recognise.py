@@ -187,7 +187,7 @@ def _link_new_batches(inventory: Inventory, workers: Workers) -> Inventory:
 def _scale_of_rescan(inventory: Inventory, earlier: Scan, later: Scan) -> float | None:
     """Its pixels to each of the earlier scan's, if it shows every piece that that did; otherwise None."""
     ids = inventory.batches.fragments["id"]
-    before, after = (ids[inventory.batches.fragments_of(scan.content)].tolist() for scan in (earlier, later))
+    before, after = (ids[inventory.pieces_on(scan.content)].tolist() for scan in (earlier, later))
     rotations = {stand_in.id: stand_in.rotation for stand_in in map(inventory.stand_in, after)}
     pieces = [inventory.stand_in(fragment) for fragment in before]
     if not pieces or any(piece.id not in rotations for piece in pieces):

@@ -31,11 +31,11 @@ def label_for(register: ScanRegister, label: Label, records: Sequence[Scan]) -> 
     return label._replace(key=f"scans/{digest(pack_scans(records), before)}")
 
 
-def store_records(inventory: Inventory, records: Sequence[Scan]) -> None:
-    """Stores records that come with no file."""
+def store_records(inventory: Inventory, records: Sequence[Scan], writer: BatchWriter | None = None) -> None:
+    """Stores records, with whatever the writer holds."""
     archive = inventory.archive
     label = label_for(inventory.register, archive.label(""), records)
-    segment = archive.segments.write(BatchWriter().columns(records), label)
+    segment = archive.segments.write((writer or BatchWriter()).columns(records), label)
 
     def nobody_came_between() -> bool:
         seen = inventory.register.last_key

@@ -13,7 +13,7 @@ from archive_restore.readers.decode import Decoded, PictureFile, Stretch, turned
 from archive_restore.readers.page_copies import find_copies
 from archive_restore.readers.rasters import NoPicture
 from archive_restore.segmentation.cutouts import find_cutouts
-from archive_restore.segmentation.detections import Box, Cover, Cutout, Detections, Note
+from archive_restore.segmentation.detections import Box, Cutout, Detections, Note, PlateNetworks
 from archive_restore.segmentation.given_masks import pieces_in_mask
 from archive_restore.segmentation.mask_fit import judge_fit
 
@@ -31,7 +31,7 @@ class _Masked(NamedTuple):
     misfit: str = ""  # why the mask was not used
 
 
-def find_on_pages(data: bytes, mask_data: bytes | None, cover: Cover) -> Iterator[FoundPage]:
+def find_on_pages(data: bytes, mask_data: bytes | None, networks: PlateNetworks) -> Iterator[FoundPage]:
     """One at a time, so that only one page's pixels are held. A mask file's pages go with the scan's, in order."""
     file = PictureFile(data)
     copies = find_copies(data, file.pictures)
@@ -46,7 +46,7 @@ def find_on_pages(data: bytes, mask_data: bytes | None, cover: Cover) -> Iterato
             with _blamed_on(f"page {number}: " if len(file.pages) > 1 else ""):
                 decoded = file.decode(number)
                 is_clear = len(file.pictures) > 1 and _is_transparent(decoded)
-                found = Detections() if is_clear else _find(decoded, mask, cover)
+                found = Detections() if is_clear else _find(decoded, mask, networks)
             if is_clear:
                 found.note_whole("empty plate", decoded.pixels)
             yield FoundPage(number, decoded, found)
@@ -77,9 +77,9 @@ def _mask_pages(data: bytes | None) -> Iterator[np.ndarray]:
         yield from (file.samples(number) for number in file.pictures if number not in copies)
 
 
-def _find(decoded: Decoded, mask: np.ndarray | None, cover: Cover) -> Detections:
+def _find(decoded: Decoded, mask: np.ndarray | None, networks: PlateNetworks) -> Detections:
     masked = _Masked() if mask is None else _cut_by_mask(decoded, mask)
-    found = find_cutouts(decoded.pixels, masked.cutouts, cover)
+    found = find_cutouts(decoded.pixels, masked.cutouts, networks)
     if masked.misfit:
         height, width = decoded.pixels.shape[:2]
         what = f"mask that does not fit its scan, and was not used: {masked.misfit}"
