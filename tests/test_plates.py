@@ -6,7 +6,9 @@ from support import PHOTOS, pixels
 from archive_restore.errors import ScanError
 from archive_restore.geometry.raster import fill_polygon
 from archive_restore.materials.weights_folders import Models
+from archive_restore.photographs.ruler_reading import read_ruler
 from archive_restore.segmentation.cutouts import cut_out, find_cutouts, measure
+from archive_restore.segmentation.detections import Box
 from archive_restore.segmentation.given_masks import pieces_in_mask
 from archive_restore.segmentation.straight_sides import four_corners
 from archive_restore.simulation.conditions import Condition
@@ -183,6 +185,10 @@ def test_straight_sides_are_ruled_again_past_small_flaws_but_a_torn_side_is_not(
     mask[195:201, 300:320] = False
     assert np.allclose(np.sort_complex(corners_of(mask).round()), [50 + 100j, 50 + 200j, 450 + 100j, 450 + 200j])
     assert corners_of(mask & ~blob(250 + 230j, 70)) is None
+
+
+def test_equipment_with_no_straight_line_gives_no_scale():
+    assert read_ruler(on_blue(blob(250 + 200j, 10)), Box(235, 185, 30, 30)) is None
 
 
 def strip_of_text(width):

@@ -51,7 +51,7 @@ NO_RULER = RulerReading(complex("nan"), complex("nan"), math.nan)
 def _levelled(grey: np.ndarray) -> tuple[np.ndarray, complex, complex] | None:
     """The picture with its longest straight line level, and the rotation and translation that lead back from there."""
     lines = cv2.HoughLines(cv2.Canny(grey, *CANNY_LEVELS), 1, ANGLE_STEP, LEAST_LINE_VOTES)
-    if lines is None:
+    if lines is None or not lines.size:  # OpenCV 4 gives the one, and 5 the other
         return None
     offset_px, normal_angle = lines.reshape(-1, 2)[0].tolist()
     rotation = -1j * np.exp(1j * normal_angle)
@@ -116,7 +116,7 @@ def _readings(picture: np.ndarray) -> Iterator[RulerReading]:
     """On a level picture in which the ticks are bright."""
     for row in range(0, len(picture), len(picture) // ROWS_TRIED + 1):
         ticks = _even_ticks(picture[row])
-        if len(ticks) >= FEWEST_TICKS:
+        if len(ticks) >= FEWEST_TICKS and np.median(np.diff(ticks)) > 0:  # peaks on one plateau share their middle
             lengths = _tick_lengths(picture, row, ticks)
             for graduation in GRADUATIONS:
                 if _has_graduation(lengths, graduation):
