@@ -12,7 +12,15 @@ from archive_restore.models.plate_kinds import Kind
 from archive_restore.segmentation.morphology import opened
 from archive_restore.segmentation.plate_survey import CLEAN_SHARE, SHARP_SHARE, Plate
 from archive_restore.segmentation.regions import LEAST_RADIUS_PX, Region, connected_regions
-from archive_restore.segmentation.rulers_and_labels import COLOUR_CHART, LABEL, RULER, Shape, classify, shows_a_chart
+from archive_restore.segmentation.rulers_and_labels import (
+    COLOUR_CHART,
+    LABEL,
+    RULER,
+    Shape,
+    classify,
+    shows_a_chart,
+    shows_ticks,
+)
 from archive_restore.segmentation.tabs import off_its_tab
 
 MARK = "mark on the backing"
@@ -22,8 +30,8 @@ ODD_LEVELS = 80  # a thing this far from every piece's colour is the odd one on 
 SLIVER_BORDER_SHARE = 0.3  # of a thin object's outline
 
 # The surveyor's probability that a thing is equipment. Its shape and its face must bear that out.
-SURE = 0.8  # over this it is set aside, unless it shows a picture,
-LIKELY = 0.6  # and over this if it is shaped like a ruler or a chart, has margins like a label, or is odd,
+SURE = 0.9  # over this it is set aside, unless it shows a picture,
+LIKELY = 0.6  # and over this if it is shaped like a ruler or a chart, has margins like a label, or is an odd label,
 LIKELY_LABEL = 0.35  # or over this if it is shaped like a label, which the surveyor finds harder to tell
 DOUBTFUL = 0.5  # over this it is flagged,
 DOUBTFUL_IF_MADE = 0.15  # and over this if it is shaped like any of those
@@ -34,6 +42,7 @@ BACKING_LEAD = 0.3  # as it is with this much more than the plate's largest thin
 SURELY_BACKING = 0.8  # but only over this if it has a clear edge all round,
 CLEAN_SOLIDITY = 0.8  # and fills this much of its convex hull
 
+UNLIKELY_PIECE = 0.35  # with less probability of being a piece, a ruler's shape and ticks are enough
 PIECE_CHANCE = 0.9  # with this probability of being a piece, it is one even with no clear edge
 EQUIPMENT = (Kind.RULER, Kind.COLOUR_CHART, Kind.LABEL, Kind.CAPTION)
 
@@ -100,7 +109,9 @@ def _judged(region: Region, shape: Shape, chances: np.ndarray, picture: np.ndarr
         return Thing(region)
     equipment = shape.kind or max(EQUIPMENT, key=lambda kind: chances[kind]).words
     is_odd = bool(len(piece_colours)) and np.abs(piece_colours - shape.colour).max(1).min() > ODD_LEVELS
-    if _is_equipment(shape, chances, is_odd):
+    if shape.kind == RULER and chances[Kind.PIECE] < UNLIKELY_PIECE and shows_ticks(picture, region, shape.colour):
+        return Thing(region, why_no_piece=RULER)
+    if _is_equipment(shape, chances, is_odd and equipment == LABEL):
         return Thing(region, why_no_piece=equipment)
     if _equipment_chance(chances) > DOUBTFUL_IF_MADE and shows_a_chart(picture, region):
         return Thing(region, why_no_piece=COLOUR_CHART)

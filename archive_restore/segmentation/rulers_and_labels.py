@@ -58,6 +58,8 @@ PATCH_BOX_FILL = 0.85
 INK_LEVELS = 50  # from the ground colour
 EDGE_PX = 2  # where the backing's colour may still show
 MARGIN_SHARE = 0.04  # of a label's shorter side
+TICK_LEVELS = 40
+LEAST_TICKS = 15
 LEAST_INK_SHARE = 0.01
 MOST_MARGIN_INK_SHARE = 0.004
 
@@ -204,6 +206,12 @@ def _kind_of_made_thing(rectangle: _Rectangle, area_px: int, plate_px: int, face
 def _has_colour_patches(rectangle: _Rectangle, face: _Face) -> bool:
     least_hues = CRISP_CHART_HUES if rectangle.straightness[0] > CRISP_STRAIGHTNESS else CHART_HUES
     return face.flat_share > CHART_FLAT_SHARE and _hue_count(face.colours) >= least_hues
+
+
+def shows_ticks(picture: np.ndarray, region: Region, ground: np.ndarray) -> bool:
+    """Whether it bears many separate marks, which a tab of tissue does not."""
+    ink = ~cv2.inRange(region.crop(picture), ground - TICK_LEVELS, ground + TICK_LEVELS)
+    return cv2.connectedComponents(ink & above(depth_px(region.mask), EDGE_PX))[0] > LEAST_TICKS
 
 
 def shows_a_chart(picture: np.ndarray, region: Region) -> bool:
