@@ -148,7 +148,7 @@ def test_the_clearly_likelier_of_two_rivals_takes_the_place(strengths, winner):
 
 
 @pytest.mark.parametrize(
-    ("strength", "sure_only", "used"), [(0.75, True, False), (0.75, False, True), (0.5, False, False)]
+    ("strength", "sure_only", "used"), [(0.75, True, False), (0.75, False, True), (0.35, False, False)]
 )
 def test_a_doubtful_seam_is_reported_and_joined_only_over_a_threshold(strength, sure_only, used):
     host, guest = quarters()[:2]

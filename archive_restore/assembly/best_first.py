@@ -23,6 +23,14 @@ from archive_restore.matching.seam_matcher import SeamMatcher
 from archive_restore.matching.seams import POSE_HYPOTHESIS, fragment_pairs, is_best_of_its_pair
 
 SMALL_ASSEMBLY = 4  # the fragments of one no larger than this still count as lacking a place
+SEED_PROBABILITY = 0.5  # a seam this likely is joined last, on trial. Vetting takes it back unless a loop grows from it
+MOST_SEEDING_THRESHOLD = 0.7  # whoever sets the last threshold higher wants no such trials
+
+
+def with_loop_seeds(thresholds: tuple[float, ...]) -> tuple[float, ...]:
+    return (
+        (*thresholds, SEED_PROBABILITY) if SEED_PROBABILITY < thresholds[-1] <= MOST_SEEDING_THRESHOLD else thresholds
+    )
 
 
 def top_tier(probabilities: np.ndarray, thresholds: Sequence[float], eligible: np.ndarray | bool = True) -> np.ndarray:
@@ -97,7 +105,7 @@ class OutlineAssembler:
         """The rows of the open seams to join next. Those that may be borders come after all others."""
         seams = self.open.seams
         probabilities = self.open.probabilities
-        thresholds = self.settings.thresholds[:1] if sure_only else self.settings.thresholds
+        thresholds = self.settings.thresholds[:1] if sure_only else with_loop_seeds(self.settings.thresholds)
         waiting = may_be_borders(seams)
         outright = self.open.are_outright()
         rows = top_tier(probabilities, thresholds, eligible=outright & ~waiting)

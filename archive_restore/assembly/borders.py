@@ -14,7 +14,7 @@ LEAST_REFLECTION = 0.2  # below this the picture plainly goes on across the seam
 CHORD_NODES = 6  # an outline's heading is taken over this many
 ASKEW_RADIANS = np.radians(3)  # a chord that is further off than this does not run along an axis
 SHEET_SQUARENESS = 0.88  # the share of a whole sheet's free outline that runs along its axes
-BORDER_PROBABILITY = 0.5  # the most that two whole sheets are given
+BORDER_PROBABILITY = 0.45  # the most that two whole sheets are given: too little even for a trial
 SIDES = 4
 
 
