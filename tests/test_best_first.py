@@ -254,7 +254,7 @@ def test_two_whole_sheets_stay_apart_unless_the_picture_goes_on_across_their_bor
     pieces = [Piece(rectangle(left, left + 200, 0, 400), paint=paint) for left in (-400, -200, 0, 200)]
     layout, joins = assembled(pieces, (0, 1), (1, 2), (2, 3))
     assert groups(layout) == ([(0, 1, 2, 3)] if joined else [(0, 1), (2, 3)])
-    assert joins["probability"][~joins["used"]].tolist() == ([] if joined else [BORDER_PROBABILITY])
+    assert joins["probability"][~joins["used"]].tolist() == ([] if joined else [np.float32(BORDER_PROBABILITY)])
 
 
 def test_unlikely_seams_are_reported_within_a_fragments_quota():

@@ -35,6 +35,9 @@ class Bench:
         self.result = last_placements(archive)
         joins = renumbered(last_joins(archive).leading(candidates=10**6), inventory.ids)
         self.pairs = joins[joins["used"]][["a", "b"]].tolist()
+        on_b = self.result[joins["b"][joins["used"]]]
+        middles = on_b["rotation"] * on_b["scale"] * joins["place"][joins["used"]] + on_b["translation"]
+        self.middles = dict(zip(self.pairs, middles, strict=True))
         self.everyone = np.arange(len(self.result))
         self.state = self.loaded.loose.part(self.everyone)
         self.constraints = np.empty(0, CONSTRAINT)
@@ -67,8 +70,16 @@ class Bench:
         return are_held(self.constraints, self.state).tolist()
 
     def triangle(self):
-        """Three fragments that all touch each other."""
-        return next(three for three in combinations(self.everyone, 3) if set(combinations(three, 2)) <= set(self.pairs))
+        """Three fragments that all touch, and not merely at a corner: their seams' middles lie far from each other."""
+
+        def spread(three):
+            middles = [self.middles[pair] for pair in combinations(three, 2)]
+            return min(abs(one - other) for one, other in combinations(middles, 2))
+
+        touching = [
+            three for three in combinations(self.everyone, 3) if set(combinations(three, 2)) <= set(self.middles)
+        ]
+        return max(touching, key=spread)
 
     def page(self):
         """The strips of one page, from left to right."""

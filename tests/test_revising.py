@@ -30,6 +30,7 @@ def inventory_of(ids):
     stored["centre"] = 50 + 50j
     return SimpleNamespace(
         ids=stored["id"],
+        straightenings={},
         batches=SimpleNamespace(fragments=stored),
         live=np.arange(len(ids)),
         materials=np.zeros(len(ids), int),

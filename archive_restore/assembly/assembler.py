@@ -19,6 +19,9 @@ class Assembler(Protocol):
     def add_candidates(self, candidates: np.ndarray) -> None:
         """Finds poses for these candidates, and adds their seams to the open ones."""
 
+    def add_poses(self, pairs: np.ndarray) -> None:
+        """Adds the seam that lies nearest to the pose of each of these pairs."""
+
     def join(self, sure_only: bool) -> None:
         """Joins until no seam is likely enough. With `sure_only`, that means the highest of the thresholds."""
 

@@ -28,9 +28,9 @@ MOST_SEEDING_THRESHOLD = 0.7  # whoever sets the last threshold higher wants no 
 
 
 def with_loop_seeds(thresholds: tuple[float, ...]) -> tuple[float, ...]:
-    return (
-        (*thresholds, SEED_PROBABILITY) if SEED_PROBABILITY < thresholds[-1] <= MOST_SEEDING_THRESHOLD else thresholds
-    )
+    if SEED_PROBABILITY < thresholds[-1] <= MOST_SEEDING_THRESHOLD:
+        return (*thresholds, SEED_PROBABILITY)
+    return thresholds
 
 
 def top_tier(probabilities: np.ndarray, thresholds: Sequence[float], eligible: np.ndarray | bool = True) -> np.ndarray:
@@ -67,6 +67,11 @@ class OutlineAssembler:
         self.proposed = np.concatenate([self.proposed, hypotheses[is_best]], dtype=POSE_HYPOTHESIS)
         self.runners_up = np.concatenate([self.runners_up, hypotheses[~is_best]], dtype=POSE_HYPOTHESIS)
         self.open.add(hypotheses[is_best])
+
+    def add_poses(self, pairs: np.ndarray) -> None:
+        snapped = [self.snap(*posed) for posed in pairs[["a", "b", "rotation", "translation"]].tolist()]
+        if snapped:
+            self.open.add(np.concatenate(snapped, dtype=POSE_HYPOTHESIS))
 
     def join(self, sure_only: bool) -> None:
         while True:

@@ -10,7 +10,7 @@ from archive_restore.matching.outlines import Layout, Outlines
 from archive_restore.matching.seams import Seams
 
 STRAIGHT_BEND = 0.035  # a seam whose `bend` is under this is straight
-LEAST_REFLECTION = 0.2  # below this the picture plainly goes on across the seam
+LEAST_REFLECTION = 0.05  # a picture that goes on across the seam gives less than 0, and mirror images more
 CHORD_NODES = 6  # an outline's heading is taken over this many
 ASKEW_RADIANS = np.radians(3)  # a chord that is further off than this does not run along an axis
 SHEET_SQUARENESS = 0.88  # the share of a whole sheet's free outline that runs along its axes

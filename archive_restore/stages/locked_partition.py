@@ -129,7 +129,10 @@ class LockedPartition:
         return contacts
 
     def _seams_alone(self, pairs: np.ndarray) -> np.ndarray:
-        """Of `JOIN`, the likeliest first: the seams of these pairs, scored as if no fragment were joined."""
+        """Of `JOIN`, the likeliest first: the seams of these pairs, scored as if no fragment were joined.
+
+        A pair that has a pose is tried in it too, since a short seam is seldom among the best that a search finds.
+        """
         candidates = np.zeros(len(pairs), CANDIDATE)
         candidates["a"] = pairs["a"]
         candidates["b"] = pairs["b"]
@@ -139,6 +142,7 @@ class LockedPartition:
                 partition = self._partition(level, _all_loose(self.state))
                 assembler = partition.new_assembler()
                 assembler.add_candidates(partition.to_local(candidates))
+                assembler.add_poses(partition.to_local(pairs[~np.isnan(pairs["rotation"])]))
                 found.append(partition.to_joins(assembler.joins(least=0)))
         seams = renumbered(np.concatenate(found), self.context.scans.ids)
         return surest_first(seams[among_constraints(candidates, seams["a"], seams["b"])])

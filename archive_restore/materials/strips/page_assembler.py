@@ -59,6 +59,9 @@ class PageAssembler:
         self.scores[np.ix_(free, free)] = np.where(forbidden, -np.inf, score_all_pairs(self.edges, free))
         self._score_open_seams()
 
+    def add_poses(self, pairs: np.ndarray) -> None:
+        """Two edges have one seam, and `add_candidates` has it."""
+
     def join(self, sure_only: bool) -> None:
         """Makes the seams of the best tour that reach the highest threshold that any seam does, until none does."""
         thresholds = self.settings.thresholds[:1] if sure_only else self.settings.thresholds
