@@ -14,6 +14,7 @@ from archive_restore.materials.fresco.fracture import Plaster, PlasterFracture
 from archive_restore.materials.fresco.measuring import face_noise
 from archive_restore.materials.fresco.profiles import gather_profiles
 from archive_restore.models.descriptors import pack_nodes
+from archive_restore.segmentation.slab_tables import find_table
 from archive_restore.segmentation.slabs import PX_PER_MM, find_slab
 
 NODES = 80
@@ -98,3 +99,11 @@ def test_training_sees_a_face_as_deep_and_as_rough_as_a_scan_shows_it():
 
     assert depth(trained_mm) == pytest.approx(depth(scanned_mm), abs=0.5)
     assert roughness(trained_mm) == pytest.approx(roughness(scanned_mm), rel=0.3)
+
+
+def test_the_uneven_back_of_a_slab_is_no_table():
+    rng = np.random.default_rng(0)
+    contour = (60 + 60j) + 50 * np.exp(2j * np.pi * np.arange(314) / 314)
+    body = PlasterFracture(rng, Plaster(thickness_mm=10)).draw_body(rng, contour, contour)
+    points, _ = body._draw_points(rng, np.full((120, 120, 4), 255, np.uint8))
+    assert find_table(points, spacing_mm=0.9) is None

@@ -81,6 +81,8 @@ def _as_table(points: np.ndarray, plane: Plane, spacing_mm: float) -> Table | No
     if heights_mm.max() < THINNEST_MM or not (is_sheet or miss_mm < BLOCK_MISS_MM):
         return None
     tolerance_mm = max(TOLERANCE_PER_MISS * miss_mm, LEAST_TOLERANCE_MM)
+    if tolerance_mm >= THINNEST_MM:  # so uneven that a slab could hide in it: it is a slab's own back
+        return None
     level = np.abs(heights_mm) <= tolerance_mm
     plan = _Plan(points, plane, spacing_mm)
     covered = _footprints(plan.cover(heights_mm > tolerance_mm), plan)
