@@ -252,6 +252,7 @@ def test_a_partner_is_dragged_turned_snapped_and_locked(own_heap, visit):
         shown(page, "placing")
         page.keyboard.press("l")
         expect(page.locator("aside h2")).to_contain_text("2 fragments")
+        page.close()  # before the server goes, since it is still asking for partners
     api.export(own_heap / "archive", own_heap / "out", pictures=False)
     assert api.evaluate(own_heap, own_heap / "out")["precision"] == 1 and f1(own_heap) > 0
 

@@ -98,10 +98,13 @@ def test_colour_strips_on_sheets(tmp_path):
 
 
 @pytest.mark.parametrize("material", ["strips", "fresco"])
-def test_training_goes_on_from_the_shipped_weights_of_each_material(material, tmp_path):
+def test_training_goes_on_from_the_shipped_weights_of_each_material(material, tmp_path, monkeypatch):
     from archive_restore.materials.weights_folders import Models
     from archive_restore.models.weights import ENCODER
 
+    for large_heaps in ("FIND_SHARE", "ONE_WALL_SHARE"):
+        monkeypatch.setattr(f"archive_restore.materials.fresco.practice_finds.{large_heaps}", 0)
+    monkeypatch.setattr("archive_restore.materials.fresco.practice_finds.MOST_PICTURES", 2)
     settings = TrainingSettings(encoder_steps=2, heaps=3, pair_steps=2)
     api.train(PHOTOS[:2], tmp_path, material=material, settings=settings, start_from="shipped", seed=1)
     trained = Models([tmp_path])

@@ -39,7 +39,7 @@ def test_an_interrupted_training_ends_with_the_weights_of_an_unbroken_one_with_o
     heap, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(training_loop, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr("archive_restore.materials.torn.practice_heaps.MOST_PICTURES", 4)
+    monkeypatch.setattr("archive_restore.materials.torn.practice_papers.MOST_PICTURES", 4)
     monkeypatch.setattr("archive_restore.training.surveyor_loss.FIRST_VIEWS", 4)
     monkeypatch.setattr(train, "worker_count", lambda: 2)
     api.train(PHOTOS[:2], tmp_path / "unbroken", settings=TINY, device="cpu")

@@ -12,7 +12,7 @@ from archive_restore.archive.locations import open_folder
 from archive_restore.archive.tables import JOIN
 from archive_restore.archive.verdict_log import Verdict, VerdictLog
 from archive_restore.errors import CatalogueError, DamageError, VerdictError
-from archive_restore.pipeline import run
+from archive_restore.pipeline import solution
 from archive_restore.results.questions import rank_questions
 from archive_restore.settings import AssemblySettings, Settings
 
@@ -90,14 +90,14 @@ def test_a_verdict_stored_before_a_crash_is_applied_by_the_next_run(own_result, 
 
 
 def test_a_verdict_given_while_a_job_runs_is_not_lost(own_result, monkeypatch):
-    pair, name_sources = first_join(own_result), run.name_sources
+    pair, name_sources = first_join(own_result), solution.name_sources
 
     def meanwhile(*arguments):
         (own_result / "v.csv").write_text(f"a,b,verdict\n{pair[0]},{pair[1]},wrong")
         assert api.verdicts(own_result / "v.csv", own_result / "archive").stored == 1
         return name_sources(*arguments)
 
-    monkeypatch.setattr(run, "name_sources", meanwhile)
+    monkeypatch.setattr(solution, "name_sources", meanwhile)
     restore(own_result, settings=Settings(cluster_fragments=512))
     assert frozenset(pair) not in joined(own_result) and len(joined(own_result)) > 50
 
