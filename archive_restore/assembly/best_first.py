@@ -23,6 +23,7 @@ from archive_restore.matching.seam_matcher import SeamMatcher
 from archive_restore.matching.seams import POSE_HYPOTHESIS, fragment_pairs, is_best_of_its_pair
 
 SMALL_ASSEMBLY = 4  # the fragments of one no larger than this still count as lacking a place
+HOPELESS = 0.0005  # between large assemblies, a seam this unlikely is not worth verifying again as they grow
 SEED_PROBABILITY = 0.5  # a seam this likely is joined last, on trial. Vetting takes it back unless a loop grows from it
 MOST_SEEDING_THRESHOLD = 0.7  # whoever sets the last threshold higher wants no such trials
 
@@ -62,7 +63,9 @@ class OutlineAssembler:
         self._close(np.flatnonzero(self.layout.assembly_sizes() > 1))
 
     def add_candidates(self, candidates: np.ndarray) -> None:
-        hypotheses = self.matcher.propose(candidates)
+        """Two large assemblies that belong together have many candidates, so they need only the leading ones."""
+        is_leading = candidates["rank"] < self.settings.leading_candidates
+        hypotheses = self.matcher.propose(candidates[is_leading | self._lack_a_place(candidates)])
         is_best = is_best_of_its_pair(hypotheses)
         self.proposed = np.concatenate([self.proposed, hypotheses[is_best]], dtype=POSE_HYPOTHESIS)
         self.runners_up = np.concatenate([self.runners_up, hypotheses[~is_best]], dtype=POSE_HYPOTHESIS)
@@ -96,10 +99,13 @@ class OutlineAssembler:
     def finish(self) -> None:
         """The layout is always up to date."""
 
+    def _lack_a_place(self, pairs: np.ndarray) -> np.ndarray:
+        """Whether either fragment of each row is alone, or in a small assembly."""
+        return (self.layout.assembly_sizes()[fragment_pairs(pairs)] <= SMALL_ASSEMBLY).any(1)
+
     def _look_further(self) -> None:
         """Spends more on what the sure joins have left. A worn seam is often outscored, until a loop bears it out."""
-        lacks_a_place = self.layout.assembly_sizes() <= SMALL_ASSEMBLY
-        wanted = self.runners_up[lacks_a_place[fragment_pairs(self.runners_up)].any(1)]
+        wanted = self.runners_up[self._lack_a_place(self.runners_up)]
         self.runners_up = self.runners_up[:0]
         if len(wanted):
             self.open.add(wanted)
@@ -128,6 +134,7 @@ class OutlineAssembler:
         if self.settings.joint_refinement and len(grown):
             refine_poses(self.outlines, self.layout, grown, self.wear.pull_to_zero, self.bodies)
         self._close(grown)
+        self.open.forget((self.open.stated < HOPELESS) & ~self._lack_a_place(self.open.seams.hypotheses))
         self.open.refresh(grown)
 
     def _join_drifted_parts(self) -> bool:

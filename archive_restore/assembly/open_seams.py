@@ -59,6 +59,14 @@ class OpenSeams:
         features.fill(loops, rows)
         self._score(rows[loops != before])
 
+    def forget(self, dropped: np.ndarray) -> None:
+        kept = ~dropped
+        self.seams = self.seams.select(kept)
+        self.stated = self.stated[kept]
+        self.probabilities = self.probabilities[kept]
+        self.without_loops = self.without_loops[kept]
+        self.rivals = self.rivals[kept]
+
     def are_outright(self) -> np.ndarray:
         """Whether each seam clearly beats its rivals. If not it must wait, since no loop would show it to be false."""
         return self.probabilities >= OUTRIGHT_SHARE * self.stated
@@ -86,9 +94,10 @@ class OpenSeams:
     def _verify_again(self, stale: np.ndarray, new_hypotheses: np.ndarray) -> None:
         hypotheses = np.concatenate([self.seams.hypotheses[stale], new_hypotheses], dtype=POSE_HYPOTHESIS)
         fresh = self.matcher.verify(hypotheses)
-        self.seams = self.seams.select(~stale).followed_by(fresh)
-        self.stated = np.concatenate([self.stated[~stale], np.zeros(len(fresh.hypotheses))])
-        self.without_loops = np.concatenate([self.without_loops[~stale], np.zeros(len(fresh.hypotheses))])
+        self.forget(stale)
+        self.seams = self.seams.followed_by(fresh)
+        self.stated = np.pad(self.stated, (0, len(fresh.hypotheses)))
+        self.without_loops = np.pad(self.without_loops, (0, len(fresh.hypotheses)))
         self.probabilities = self.stated.copy()
         if len(self.stated):
             self._score(self._update_context())

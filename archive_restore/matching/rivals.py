@@ -48,6 +48,11 @@ def _claims(nodes: np.ndarray, lengths: np.ndarray, node_count: int) -> csr_arra
     return csr_array((np.ones(len(nodes), bool), (seam_of, nodes)), (len(lengths), node_count)).astype(np.int32)
 
 
+def _mostly(common_nodes: csr_array, lengths: np.ndarray) -> csr_array:
+    """(seams, seams): whether the second claims most of the first's side."""
+    return csr_array(common_nodes.multiply(1 / lengths[:, None])) > EXCLUSIVE_SHARE
+
+
 def contested_shares(seams: Seams, probabilities: np.ndarray, node_count: int) -> np.ndarray:
     """How much of its probability each seam keeps beside its rivals.
 
@@ -62,12 +67,11 @@ def contested_shares(seams: Seams, probabilities: np.ndarray, node_count: int) -
     likely = np.minimum(probabilities[contends], SUREST)
     logits = contenders.features["network"]
     sides = [_claims(nodes, contenders.lengths, node_count) for nodes in contenders.nodes.T]
+    claims = (sides[0] + sides[1]).T
+    on_a, on_b = (_mostly(side @ claims, contenders.lengths) for side in sides)
     against = np.zeros(len(likely))
-    for side in sides:
-        common = (side @ (sides[0] + sides[1]).T).tocoo()
-        excludes = (common.row != common.col) & (common.data > EXCLUSIVE_SHARE * contenders.lengths[common.row])
-        own = common.row[excludes]
-        rival = common.col[excludes]
+    for rivals in (on_a > on_b, on_b > on_a):  # one that claims both sides is this very join, in much the same pose
+        own, rival = rivals.nonzero()
         behind = logit(likely[rival]) - logit(likely[own]) + np.nan_to_num(logits[rival] - logits[own])
         odds_ratios = np.exp(behind / OPINIONS)
         excess = np.maximum(likely[own] + likely[rival] - 1, 0)
