@@ -20,8 +20,9 @@ ABLATIONS = {
     "no pair network": Settings(assembly=AssemblySettings(pair_network=False)),
     "no group matching": Settings(assembly=AssemblySettings(group_matching=False)),
     "no loops": Settings(assembly=AssemblySettings(loops=False)),
-    "no overlap veto": Settings(assembly=AssemblySettings(overlap_veto=False)),
     "no joint refinement": Settings(assembly=AssemblySettings(joint_refinement=False)),
+    "no overlap veto": Settings(assembly=AssemblySettings(overlap_veto=False)),
+    "no vetting": Settings(assembly=AssemblySettings(false_share=1)),
     "one pose hypothesis": Settings(assembly=AssemblySettings(hypotheses=1)),
     "top 5": Settings(search=SearchSettings(top_k=5)),
     "clusters of 64": Settings(cluster_fragments=64),
@@ -41,19 +42,19 @@ def sets(bench: Bench) -> None:
         bench.simulated("worn-pages", bench.pictures("pages/*")[::4], pages),
     ):
         cost = bench.restore(folder / "scans", archive := bench.fresh("archive"))
-        report(
-            folder.name, **bench.scores(folder) | bench.scores(folder, *STAGES, archive=archive), seconds=cost.seconds
-        )
+        figures = bench.scores(folder) | bench.scores(folder, *STAGES, archive=archive)
+        report(folder.name, **figures, stated_false=api.status(archive).expected_false_share, seconds=cost.seconds)
 
 
 def ablation(bench: Bench) -> None:
+    """With the shipped encoder throughout."""
     with Workers() as workers:
         assert workers.executor.cpus
-        outside = [bench.data / "sets" / name for name in ("torn-frayed", "torn-stack")]
-        for folder in (_damaged(bench, "severe"), *outside):
+        for folder in (bench.data / "sets" / name for name in ("torn-frayed", "torn-stack")):
             archive = bench.fresh("archive")
             for name, settings in ABLATIONS.items():
-                api.restore(folder / "scans", archive, bench.work / "out", settings=settings, pictures=False)
+                untuned = replace(settings, tune_encoder=False)
+                api.restore(folder / "scans", archive, bench.work / "out", settings=untuned, pictures=False)
                 report(f"{folder.name}, {name}", **bench.scores(folder, "precision", "recall", "f1", "ari"))
 
 
@@ -61,8 +62,8 @@ def calibration(bench: Bench) -> None:
     """Pictures that training never saw, in every state of repair."""
     pictures = [*bench.pictures("paintings/*0.jpg"), *bench.pictures("photos/*")]
     folder = bench.simulated("varied", pictures, SimulationSettings("varied", seed=SEED))
-    bench.restore(folder / "scans", bench.fresh("archive"))
-    report("varied", **bench.scores(folder))
+    bench.restore(folder / "scans", archive := bench.fresh("archive"))
+    report("varied", **bench.scores(folder), stated_false=api.status(archive).expected_false_share)
     probabilities, right = judged_joins(folder, bench.work / "out")
     for low, high in ((0, 0.1), (0.1, 0.4), (0.4, 0.7), (0.7, 0.9), (0.9, 0.98), (0.98, 1.01)):
         band = (probabilities >= low) & (probabilities < high)

@@ -10,6 +10,7 @@ import numpy as np
 from common import Bench, main
 from timing import report
 
+from archive_restore import api
 from archive_restore.settings import SimulationSettings
 
 TEARING_SEED = 77
@@ -100,8 +101,13 @@ def harmed(bench: Bench, harm: Harm) -> Path:
 def kinds(bench: Bench) -> None:
     for harm in (scorch, gnaw, soak):
         folder = harmed(bench, harm)
-        cost = bench.restore(folder / "scans", bench.fresh("archive"))
-        report(folder.name, **bench.scores(folder), seconds=cost.seconds)
+        cost = bench.restore(folder / "scans", archive := bench.fresh("archive"))
+        report(
+            folder.name,
+            **bench.scores(folder),
+            stated_false=api.status(archive).expected_false_share,
+            seconds=cost.seconds,
+        )
 
 
 if __name__ == "__main__":
