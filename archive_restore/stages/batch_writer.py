@@ -157,10 +157,8 @@ class BatchWriter:
                     _fragment(scan.content, page, decoded, cutout, slab, _standing(cutout)) for cutout, slab in cuts
                 ]
                 tags.add(decoded.dpi)
-            # A later page takes the first one's reading away, since one ruler cannot measure them all.
-            ruler = (
-                longest_ruler(decoded.pixels, found.notes) if page == 1 and decoded and not decoded.dpi else NO_RULER
-            )
+                # A later picture takes the first one's reading away, since one ruler cannot measure them all.
+                ruler = longest_ruler(decoded.pixels, found.notes) if page == 1 and not decoded.dpi else NO_RULER
         kept["previews"] = side_by_side(previews)
         self._fragments += fragments
         self._notes += notes
