@@ -128,3 +128,11 @@ def test_what_lies_on_plate_after_plate_beside_other_pieces_is_equipment(plates,
     assert are_recurring(fragments, matched_as, is_kept).tolist() == [recurs, False] * plates
     is_kept[0] = True
     assert not are_recurring(fragments, matched_as, is_kept).any()
+
+
+def test_a_doubtful_piece_that_lies_alone_at_three_resolutions_is_no_equipment():
+    fragments = np.zeros(3, FRAGMENT)
+    fragments["content"] = np.arange(3)
+    fragments["standing"] = Standing.DOUBTFUL
+    fragments["area_px"] = [5000, 20_000, 80_000]
+    assert not are_recurring(fragments, np.zeros(3, int), np.zeros(3, bool)).any()

@@ -13,6 +13,7 @@ PLATES_IF_DOUBTFUL = 3  # with different company, for what already looked a litt
 PLATES_OTHERWISE = 6  # and for what looked like a piece, which its user may be trying beside one partner after another
 MOST_RECURRING_SHARE = 0.5  # of a plate's fragments; if more of those that looked like pieces recur, they are pieces
 COMPANY_STEP = 0.1  # in the logarithm of the company's area: two scans of one plate differ by far less
+NO_COMPANY = -1000  # in those steps: whatever its size, a thing that lies alone has the same company each time
 SAME_PLACE = 0.03  # in the logarithms of a plain thing's x and y on the plate, its length and its area
 SAME_PLACE_NEIGHBOURS = 4
 
@@ -40,6 +41,7 @@ def _companies(fragments: np.ndarray, plates: np.ndarray, things: np.ndarray) ->
     areas_px = fragments["area_px"]
     others_px = np.bincount(plates, areas_px)[plates] - areas_px
     company = np.rint(np.log(np.maximum(others_px, 1) / areas_px) / COMPANY_STEP).astype(int)
+    company[np.bincount(plates)[plates] == 1] = NO_COMPANY
     once_a_plate = np.unique(np.c_[things, plates], axis=0, return_index=True)[1]
     seen = np.unique(np.c_[things, company][once_a_plate], axis=0)
     return np.bincount(seen[:, 0], minlength=len(things))[things]
