@@ -9,7 +9,9 @@ from common import SEED, Bench, main
 from timing import report
 
 from archive_restore import api
-from archive_restore.settings import SimulationSettings
+from archive_restore.settings import Settings, SimulationSettings
+
+UNTUNED = Settings(tune_encoder=False)  # the order of the boxes is meant not to matter under given weights
 
 
 def _in_boxes(bench: Bench, folder: Path, boxes: int, material: str) -> dict[str, float]:
@@ -20,7 +22,7 @@ def _in_boxes(bench: Bench, folder: Path, boxes: int, material: str) -> dict[str
     for box in np.array_split(np.random.default_rng(SEED + boxes).permutation(len(files)), boxes):
         for number in box:
             (scans / files[number].name).symlink_to(files[number].resolve())
-        api.restore(scans, archive, bench.fresh("out"), material=material, pictures=False)
+        api.restore(scans, archive, bench.fresh("out"), material=material, settings=UNTUNED, pictures=False)
     return bench.scores(folder, "fragments", "precision", "f1", "whole_sources")
 
 
