@@ -16,6 +16,7 @@ from archive_restore.results.fragment_reader import find_ids
 from archive_restore.results.joins import LocatedPairs, among, first_sides
 
 MOST_DOUBT_ALONE = 0.1  # of a decision that makes its own loop. Most of those that were found false had more
+TELLING_PAIRS = 4  # a decision that brings so many pairs together at once has made several loops, and confirms itself
 LOOP_DOUBT_SHARE = 1 / 3  # joins on loops were measured to be false so much less often than their probabilities say
 
 # What holds a fragment, apart from bridges. A core is a part that loops hold together, or else a single piece.
@@ -70,7 +71,8 @@ def _are_confirmed(pieces: PieceJoins, count: int) -> np.ndarray:
     """
     assemblies = component_labels(count, pieces.a, pieces.b)[pieces.a]
     decisions = without_gaps(without_gaps(pieces.doubts) * count + assemblies)
-    confirmed = (pieces.doubts <= MOST_DOUBT_ALONE) | ~in_cuts(count, pieces.a, pieces.b, decisions)
+    is_telling = (pieces.doubts <= MOST_DOUBT_ALONE) | (np.bincount(decisions)[decisions] >= TELLING_PAIRS)
+    confirmed = is_telling | ~in_cuts(count, pieces.a, pieces.b, decisions)
     confirmed[confirmed] = on_loops(count, pieces.a[confirmed], pieces.b[confirmed])
     return confirmed
 

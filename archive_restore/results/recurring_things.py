@@ -16,9 +16,18 @@ COMPANY_STEP = 0.1  # in the logarithm of the company's area: two scans of one p
 NO_COMPANY = -1000  # in those steps: whatever its size, a thing that lies alone has the same company each time
 SAME_PLACE = 0.03  # in the logarithms of a plain thing's x and y on the plate, its length and its area
 SAME_PLACE_NEIGHBOURS = 4
+FELLOW_SIZE = 0.15  # in the logarithms of length and size
 
 
-def _same_things(fragments: np.ndarray, matched_as: np.ndarray) -> np.ndarray:
+def _have_fellows(fragments: np.ndarray, plates: np.ndarray) -> np.ndarray:
+    """Whether each lies beside another of much its size, as strips do. Then size and place prove nothing."""
+    from scipy.spatial import cKDTree
+
+    sizes = np.c_[plates, np.log1p(fragments["length_px"]), np.log1p(fragments["area_px"] ** 0.5)]
+    return cKDTree(sizes).query_ball_point(sizes, FELLOW_SIZE, return_length=True) > 1
+
+
+def _same_things(fragments: np.ndarray, matched_as: np.ndarray, plates: np.ndarray) -> np.ndarray:
     """A number for each. A plain thing is never recognised by its looks, so a doubtful one goes by size and place."""
     _, things = np.unique(matched_as, return_inverse=True)
     doubtful = np.flatnonzero(fragments["standing"] == Standing.DOUBTFUL)
@@ -27,6 +36,7 @@ def _same_things(fragments: np.ndarray, matched_as: np.ndarray) -> np.ndarray:
     from scipy.sparse import coo_array, csgraph
     from scipy.spatial import cKDTree
 
+    doubtful = doubtful[~_have_fellows(fragments, plates)[doubtful]]
     own = fragments[doubtful]
     places = np.log1p(np.c_[own["centre"].real, own["centre"].imag, own["length_px"], own["area_px"] ** 0.5])
     distances, others = cKDTree(places).query(places, SAME_PLACE_NEIGHBOURS, distance_upper_bound=SAME_PLACE)
@@ -50,7 +60,7 @@ def _companies(fragments: np.ndarray, plates: np.ndarray, things: np.ndarray) ->
 def are_recurring(fragments: np.ndarray, matched_as: np.ndarray, is_kept: np.ndarray) -> np.ndarray:
     """For fragments that were found on plates. What a user has kept on one plate is a piece on all."""
     _, plates = np.unique(fragments[["content", "page"]], return_inverse=True)
-    things = _same_things(fragments, matched_as)
+    things = _same_things(fragments, matched_as, plates)
     companies = _companies(fragments, plates, things)
     is_doubtful = np.isin(things, things[fragments["standing"] == Standing.DOUBTFUL])
     often_seen = ~is_doubtful & (companies >= PLATES_OTHERWISE)
