@@ -104,6 +104,7 @@ def plates_sharing_a_thing(plates, standing, growth=1.5, is_recognised=True):
     fragments["standing"] = [standing, Standing.FOUND] * plates
     fragments["centre"] = [900 + 100j, 400 + 400j] * plates
     fragments["area_px"] = 5000
+    fragments["length_px"] = [300, 90] * plates
     fragments["area_px"][1::2] *= growth ** np.arange(plates)
     matched_as = np.arange(2 * plates)
     if is_recognised:
